@@ -4,6 +4,7 @@ Later passes read the blocks, so the source is parsed once, and all passes see t
 if it has `rand()` or `limit` upstream.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,11 +19,11 @@ from cardume.data.blocks import Block, InvalidRows, Rows
 from cardume.data.layout import NO_FEATURES, Layout
 from cardume.data.sources import Table
 from cardume.data.validation import refuse_invalid_rows
-from cardume.engine.dataset import DRIVER, Dataset
+from cardume.engine.dataset import DRIVER, Dataset, T
 from cardume.engine.spark.dataset import SparkDataset, SparkShuffle
 from cardume.engine.spark.overrides import overridden
 from cardume.engine.spark.session import task_slots
-from cardume.errors import InputError
+from cardume.errors import InputError, raised_by_worker
 from cardume.io.read.ordering import in_repeatable_order, large_batches
 from cardume.io.read.table import SparkTable
 from cardume.io.read.vectors import with_null_indices, without_null_indices
@@ -52,8 +53,19 @@ class _BatchStatistics(NamedTuple):
 
 def read_blocks(table: SparkTable, layout: Layout, on_invalid: str) -> Table:
     """Read the table once into cached blocks, and validate them."""
-    with overridden(table.frame.sparkSession, table.settings):
-        return _read_blocks(table, layout, on_invalid, frozenset())
+    return _with_settings(table, lambda: _read_blocks(table, layout, on_invalid, frozenset()))
+
+
+def _with_settings(table: SparkTable, read: Callable[[], T]) -> T:
+    spark = table.frame.sparkSession
+    try:
+        with overridden(spark, table.settings):
+            return read()
+    except Exception as error:
+        if not (table.careful_settings and isinstance(raised_by_worker(error), InputError)):
+            raise
+    with overridden(spark, table.careful_settings):
+        return read()
 
 
 def _read_blocks(
@@ -111,13 +123,16 @@ def read_columns(table: SparkTable, positions: list[int]) -> Dataset[pa.RecordBa
     batching = _batch_settings(
         StructType([table.frame.schema[at] for at in positions]), NO_FEATURES
     )
-    nothing: SparkShuffle[None]
-    with overridden(table.frame.sparkSession, table.settings):
+
+    def read() -> Dataset[pa.RecordBatch]:
+        nothing: SparkShuffle[None]
         batches, nothing = _column_batches(table, positions).cache_and_emit(
             lambda batch: (batch, [])
         )
         nothing.collect(batching=batching)
-    return batches
+        return batches
+
+    return _with_settings(table, read)
 
 
 def _column_batches(table: SparkTable, positions: list[int]) -> SparkDataset[pa.RecordBatch]:

@@ -23,6 +23,8 @@ class SparkTable:
     number_formats: Mapping[int, NumberFormat] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)  # Spark settings for reading it
     batches: SparkDataset[pa.RecordBatch] | None = None  # its rows, if they are parsed in Python
+    # Slower settings, under which it is read again if a task has refused its share of a file.
+    careful_settings: Mapping[str, str] | None = None
     is_text: bool = False  # whether it comes from a file in which everything is text
 
     def find(self, columns: Columns, metric: Metric, time_eps: float | str | None = None) -> Layout:
