@@ -4,8 +4,21 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 log = logging.getLogger("cardume")
+
+
+@dataclass
+class TaskCount:
+    """How many tasks the engine on threads has been given, and how many it has finished."""
+
+    started: int = 0
+    done: int = 0
+
+
+task_count: ContextVar[TaskCount | None] = ContextVar("task_count", default=None)  # if a bar shows it
 
 
 class Timer:

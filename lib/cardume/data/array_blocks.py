@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cardume.data.blocks import Block, InvalidRows, LabelledBlock, Rows
+from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place, Rows
 from cardume.data.features import Features, read_features
 from cardume.data.tables import as_matrix
 from cardume.data.validation import (
@@ -36,6 +36,7 @@ class ArrayBlock(Block):
     metric: Metric
     positions: Ints | None = None  # where the rows stood in the array; None for the whole of it
     names: Sequence[str] | None = None  # of the features, if they came in a table
+    place: Place = FIRST_PLACE
 
     def __len__(self) -> int:
         return len(self.features)
@@ -63,21 +64,6 @@ class ArrayBlock(Block):
             return f"{value} in row {row if self.positions is None else self.positions[row]}"
 
         return list(find_invalid_rows(self, columns, show, "weight", "time"))
-
-    @classmethod
-    def concatenate(cls, blocks: Sequence[Any]) -> Block:
-        if len(blocks) == 1:
-            return blocks[0]
-        features = np.concatenate([block.features for block in blocks])
-        weights = _joined([block.row_weights for block in blocks])
-        time_and_keys = _joined([block.row_time_and_keys for block in blocks])
-        positions = _joined([block.positions for block in blocks])
-        return cls(features, weights, time_and_keys, blocks[0].metric, positions)
-
-
-def _joined(pieces: list[Any]) -> NDArray[Any] | None:
-    """Concatenate the pieces of an optional column, or return None if the blocks lack it."""
-    return None if pieces[0] is None else np.concatenate(pieces)
 
 
 def array_rows(

@@ -1,36 +1,55 @@
 """Blocks of Arrow rows: how their features are read, and how columns are added to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain, groupby
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cardume.data.added import AddedColumn
-from cardume.data.blocks import Block, InvalidRows, LabelledBlock
-from cardume.data.keys import encode_time_and_keys
+from cardume.data.arrow_types import is_list
+from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place
+from cardume.data.keys import encode_time_and_keys, tidy_text
 from cardume.data.layout import Layout
 from cardume.data.number_format import as_floats
 from cardume.data.times import Times
 from cardume.data.validation import TIME_AXIS, find_invalid_rows
-from cardume.numeric.arrays import Floats, Hashes, Ints
-from cardume.numeric.hashing import hash_rows
+from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.hashing import hash_in_order
 from cardume.numeric.memory import pooled_bytes
+
+WithCells = tuple["ArrowBlock", Sequence[pa.Array]]  # a block, and more columns for its rows
+
+
+class PartOnDisk(Protocol):
+    """A part of the input whose other columns are still in its files."""
+
+    def whole_rows(self, blocks: Iterable[WithCells]) -> Iterator[pa.RecordBatch]:
+        """Read those columns, and yield what the function `whole_rows` does for all its blocks."""
+
+
+# Where a block's other columns are: in its whole rows, in files, or nowhere as it has them all.
+Rest: TypeAlias = pa.RecordBatch | PartOnDisk | None
 
 
 class ArrowBlock(Block):
-    """A record batch whose features, weights, times and keys are read when first needed."""
+    """The columns that a method reads, as a record batch. They are converted when first needed."""
 
-    def __init__(self, batch: pa.RecordBatch, layout: Layout) -> None:
+    def __init__(
+        self, batch: pa.RecordBatch, layout: Layout, place: Place = FIRST_PLACE, rest: Rest = None
+    ) -> None:
         self.batch = batch
         self.layout = layout
         self.metric = layout.metric
+        self.place = place
+        self.rest = rest
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Features are cheaper to read again than to send.
-        return ArrowBlock, (self.batch, self.layout)
+        return ArrowBlock, (self.batch, self.layout, self.place, self.rest)
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -67,6 +86,9 @@ class ArrowBlock(Block):
         times = self.times.values if self.layout.time_parser else None
         truth = None if self.layout.truth is None else self.batch.column(self.layout.truth)
         keys = [self.batch.column(position) for _, position in self.layout.keys]
+        if self.layout.is_text:
+            keys = list(map(tidy_text, keys))
+            truth = None if truth is None else tidy_text(truth)
         return encode_time_and_keys(times, keys, truth)
 
     def _numbers(self, position: int) -> pa.Array:
@@ -82,19 +104,12 @@ class ArrowBlock(Block):
             values[np.isin(values, [markers, markers.astype(np.float32)])] = np.nan
         return values
 
-    def hashes(self) -> Hashes:
-        """Hash the other columns too, as the features of invalid rows are often all null."""
-        plain = [column for column in self.batch.columns if _is_plain(column.type)]
-        of_plain = encode_time_and_keys(None, plain)
-        hashes = super().hashes()
-        return hashes if of_plain is None else hashes ^ hash_rows(of_plain)
+    @cached_property
+    def fingerprint(self) -> int:
+        return hash(tuple(map(_hash_of_column, self.batch.columns)))
 
     def take(self, rows: Ints) -> Block:
         return ArrowBlock(self.batch.take(rows), self.layout)
-
-    @classmethod
-    def concatenate(cls, blocks: Sequence[Any]) -> Block:
-        return cls(join_batches([block.batch for block in blocks]), blocks[0].layout)
 
     def invalid_rows(self, as_typed: "ArrowBlock | None" = None) -> list[InvalidRows]:
         """Describe the invalid rows. Examples come from `as_typed`, the unparsed block, if given."""
@@ -117,34 +132,62 @@ class ArrowBlock(Block):
         return repr(cell.as_py())
 
 
-def _is_plain(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_timestamp(kind) or pa.types.is_string(kind)
+def _hash_of_column(column: pa.Array) -> int:
+    """Return a hash of the column's values in their order, whatever lies behind its nulls."""
+    kind = column.type
+    if pa.types.is_struct(kind):
+        return hash(tuple(map(_hash_of_column, column.flatten())))
+    if is_list(kind):
+        return hash((_hash_of_column(pc.list_value_length(column)), _hash_of_column(column.flatten())))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return hash_in_order(as_floats(column) if column.null_count else column.to_numpy())
+    return hash_in_order(cast(Floats, encode_time_and_keys(None, [column])))
 
 
 def join_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     """Concatenate one or more batches that have the same schema."""
+    if len(batches) == 1:
+        return batches[0]
     columns = [
         pa.concat_arrays(chunks) for chunks in zip(*(b.columns for b in batches), strict=True)
     ]
     return pa.RecordBatch.from_arrays(columns, schema=batches[0].schema)
 
 
-def with_added(labelled: LabelledBlock, added: Mapping[str, AddedColumn]) -> pa.RecordBatch:
-    """Return the block's columns and then the added ones, which are null in invalid rows."""
-    block: Any = labelled.block
-    batch = block.batch
+def added_cells(labelled: LabelledBlock, added: Mapping[str, AddedColumn]) -> list[pa.Array]:
+    """Return the added columns for all the block's rows. They are null in the invalid ones."""
+    block = labelled.block
+    cells = []
     for name, column in added.items():
         values = labelled.columns[name].astype(column.type, copy=False)
         if block.valid is not None:
             of_points = values
-            values = np.zeros((len(batch), *values.shape[1:]), column.type)
+            values = np.zeros((len(block), *values.shape[1:]), column.type)
             values[block.valid] = of_points
         mask = None if block.valid is None else ~block.valid
         if column.words and len(values) and values.min() < 0:
             mask = (values < 0) | (False if mask is None else mask)
-        cells = as_lists(values, mask) if column.is_array else pa.array(values, mask=mask)
-        batch = batch.append_column(f"c{batch.num_columns}", cells)
-    return batch
+        cells.append(as_lists(values, mask) if column.is_array else pa.array(values, mask=mask))
+    return cells
+
+
+def whole_rows(blocks: Iterable[WithCells]) -> Iterator[pa.RecordBatch]:
+    """Yield the blocks' rows with all the input's columns, and then the cells that come with them.
+
+    The blocks must be those of whole parts, in order.
+    """
+    for _, run in groupby(blocks, lambda pair: pair[0].place.part):
+        for block, cells in run:
+            if block.rest is None or isinstance(block.rest, pa.RecordBatch):
+                whole = block.batch if block.rest is None else block.rest
+                yield by_position([*whole.columns, *cells])
+            else:
+                yield from block.rest.whole_rows(chain([(block, cells)], run))  # noqa: B031
+
+
+def by_position(columns: Sequence[pa.Array]) -> pa.RecordBatch:
+    """Return the columns as a batch in which they are named c0, c1, ..."""
+    return pa.record_batch(list(columns), names=[f"c{at}" for at in range(len(columns))])
 
 
 def as_lists(matrix: Floats, nulls: np.ndarray | None = None) -> pa.Array:

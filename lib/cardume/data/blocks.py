@@ -1,11 +1,11 @@
 """Blocks of rows, which are the elements of a dataset.
 
-A block's *points* are the features of its valid rows. A method sees only those; the invalid rows
-and the other columns are carried along to the output.
+A block's *points* are the features of its valid rows. A method sees only those. A *part* is the
+consecutive blocks that one task reads, and later writes with their labels.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,10 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cardume.engine.dataset import Dataset
+from cardume.engine.dataset import Dataset, Shuffle
 from cardume.metrics import Metric
-from cardume.numeric.arrays import Flags, Floats, Hashes, Ints, all_finite, grouped, join_columns
-from cardume.numeric.hashing import hash_rows
+from cardume.numeric.arrays import Flags, Floats, Ints, all_finite
+
+
+class Place(NamedTuple):
+    """Where a block stands in the input."""
+
+    part: int = 0
+    number: int = 0  # within the part
+
+
+FIRST_PLACE = Place()
 
 
 class Block(ABC):
@@ -26,6 +35,7 @@ class Block(ABC):
     row_weights: Floats | None  # (rows,)
     row_time_and_keys: Floats | None  # (rows, g): see `keys.encode_time_and_keys`
     metric: Metric
+    place: Place
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -37,11 +47,6 @@ class Block(ABC):
     @abstractmethod
     def invalid_rows(self) -> "list[InvalidRows]":
         """Describe the invalid rows, by column and by the rule that they break."""
-
-    @classmethod
-    @abstractmethod
-    def concatenate(cls, blocks: Sequence[Any]) -> "Block":
-        """Return one block with the rows of all these, in order."""
 
     @cached_property
     def faults(self) -> dict[str, Flags]:
@@ -78,32 +83,10 @@ class Block(ABC):
         values = self.row_time_and_keys
         return values if values is None or self.valid is None else values[self.valid]
 
-    def hashes(self) -> Hashes:
-        """Return a hash of each row's values. Unlike its position, that survives a lost task."""
-        time_and_keys = [] if self.row_time_and_keys is None else [self.row_time_and_keys]
-        return hash_rows(join_columns([self.features, *time_and_keys]))
-
-    def split(self, destination: Ints, count: int) -> Iterator[tuple[int, "Block"]]:
-        """Yield (destination, rows) pairs, given each point's destination below `count`.
-
-        An invalid row has no point, so its hash chooses its destination.
-        """
-        if self.valid is not None:
-            of_points = destination
-            destination = np.empty(len(self), np.int32)
-            destination[self.valid] = of_points
-            invalid = np.flatnonzero(~self.valid)
-            destination[invalid] = self.take(invalid).hashes() % np.uint64(count)
-        for key, rows in grouped(destination, count):
-            yield key, self.take(rows)
-
-    def subset(self, chosen: Flags, with_invalid: bool) -> "Block":
-        """Return the rows of the flagged points, and the invalid rows too if `with_invalid`."""
-        if self.valid is not None:
-            of_points = chosen
-            chosen = np.full(len(self), with_invalid)
-            chosen[self.valid] = of_points
-        return self.take(np.flatnonzero(chosen))
+    @property
+    def fingerprint(self) -> int:
+        """Return a hash of the rows in their order, or 0 if the block is never read again."""
+        return 0
 
 
 class LabelledBlock(NamedTuple):
@@ -111,6 +94,10 @@ class LabelledBlock(NamedTuple):
 
     block: Block
     columns: dict[str, NDArray[Any]]  # one value per point of the block
+
+
+# Pairs each block with the records for its part, given their size in bytes.
+Join = Callable[[Shuffle[Any], int], Dataset[tuple[Block, list[Any]]]]
 
 
 @dataclass(frozen=True)
@@ -121,9 +108,11 @@ class Rows:
     count: int  # of valid rows
     invalid: int
     dimensions: int
-    size: int  # bytes, all columns included
+    size: int  # bytes that a shuffle of the points would move
     slots: int  # tasks that can run at once
     distributed: bool  # whether one task can have only one worker's cores and memory
+    join: Join | None = None  # if the blocks are not simply in memory
+    sample: Sequence[Block] = ()  # some rows that were drawn at random on the way in
 
 
 class InvalidRows(NamedTuple):

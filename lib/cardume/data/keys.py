@@ -5,6 +5,7 @@ of 52 bits, which a float64 holds exactly. Among a billion keys, the chance that
 below 1e-13.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from typing import cast
 
@@ -44,6 +45,18 @@ def encode_time_and_keys(
     return time_and_keys
 
 
+def tidy_text(keys: pa.Array) -> pa.Array:
+    """Return keys that people typed without outer spaces, and with accents in one Unicode form."""
+    if not pa.types.is_string(keys.type):
+        return keys
+    keys = pc.utf8_trim_whitespace(keys)
+    if not pc.string_is_ascii(keys).false_count:
+        return keys
+    encoded = keys.dictionary_encode()
+    composed = [unicodedata.normalize("NFC", key) for key in encoded.dictionary.to_pylist()]
+    return pa.array(composed, pa.string()).take(encoded.indices)
+
+
 def _hash_keys(columns: Sequence[pa.Array], time_and_keys: Floats) -> None:
     """Write each row's hash into the last `KEY_COLUMNS` columns. Null is a key like any other."""
 
@@ -78,11 +91,21 @@ def _as_bytes(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_timestamp(column.type):  # whose text would depend on the session's time zone
-        column = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
+        column = _as_microseconds(column)
     elif pa.types.is_floating(column.type):
         column = pc.add(column, pa.scalar(0, column.type))  # -0.0 is 0.0
     is_binary = pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)
     return column.cast(pa.large_binary() if is_binary else pa.large_string())
+
+
+def _as_microseconds(times: pa.Array) -> pa.Array:
+    """Return times as the text of their microseconds, or of their nanoseconds where those matter."""
+    rounded = times.cast(pa.timestamp("us", times.type.tz), safe=False)
+    text = rounded.cast(pa.int64()).cast(pa.string())
+    if times.type.unit != "ns":
+        return text
+    exact = pc.binary_join_element_wise(times.cast(pa.int64()).cast(pa.string()), "ns", "")
+    return pc.if_else(pc.equal(rounded.cast(times.type), times), text, exact)
 
 
 @kernel

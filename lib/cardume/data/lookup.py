@@ -1,13 +1,14 @@
 """Finds the rows that lie at given points, such as the rows of medoids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cardume.data.arrow_blocks import join_batches
+from cardume.data.arrow_blocks import by_position, join_batches, whole_rows
+from cardume.data.arrow_types import is_sortable, plain, take_any
 from cardume.data.blocks import Block
 from cardume.data.tiling import Locate
 from cardume.engine.dataset import Dataset
@@ -53,40 +54,53 @@ class PointLookup:
         found = blocks.map(of_block).reduce(lambda a, b: least(np.vstack([a, b])))
         return self._confirm_complete(found)[:, 1:].copy()
 
-    def cells(
-        self, blocks: Dataset[Block], positions: Sequence[int], any_row: bool
-    ) -> list[pa.Array]:
-        """Return these columns of one row at each wanted point.
-
-        It is the row that sorts first, unless `any_row` says that any will do.
-        """
-
-        def first(found: pa.RecordBatch) -> pa.RecordBatch:
-            if not any_row:
-                plain = [
-                    (field.name, "ascending")
-                    for field in found.schema
-                    if not pa.types.is_nested(field.type)
-                ]
-                found = found.take(pc.sort_indices(found, plain))
-            return found.take(np.unique(found["place"].to_numpy(), return_index=True)[1])
+    def cells(self, blocks: Dataset[Block], positions: Sequence[int]) -> list[pa.Array]:
+        """Return these columns of the blocks, from any one row at each wanted point."""
 
         def of_block(block: Any) -> pa.RecordBatch:
-            rows, places = self.in_block(block)
-            rows = rows if block.valid is None else np.flatnonzero(block.valid)[rows]
-            return first(
-                block.batch.select(positions).take(rows).append_column("place", pa.array(places))
-            )
+            cells = [*block.batch.select(positions).columns, self._place_of_each_row(block)]
+            return _first_at_each_place(_at_wanted_points(by_position(cells)), sort=False)
 
-        return self._confirm_complete(first(join_batches(blocks.map(of_block).collect()))).columns[
-            :-1
-        ]
+        return self._gathered(blocks.map(of_block), sort=False)
+
+    def whole_rows(self, blocks: Dataset[Block]) -> list[pa.Array]:
+        """Return all the input's columns, from the row that sorts first at each wanted point."""
+
+        def of_run(_: int, run: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+            for batch in whole_rows((block, [self._place_of_each_row(block)]) for block in run):
+                yield _first_at_each_place(_at_wanted_points(batch), sort=True)
+
+        return self._gathered(blocks.map_runs(lambda block: block.place.part, of_run), sort=True)
+
+    def _place_of_each_row(self, block: Block) -> pa.Array:
+        rows, places = self.in_block(block)
+        of_rows = np.full(len(block), -1, np.int32)
+        of_rows[rows if block.valid is None else np.flatnonzero(block.valid)[rows]] = places
+        return pa.array(of_rows)
+
+    def _gathered(self, found: Dataset[pa.RecordBatch], sort: bool) -> list[pa.Array]:
+        first = _first_at_each_place(join_batches(found.collect()), sort)
+        return self._confirm_complete(first).columns[:-1]
 
     def _confirm_complete(self, found: Any) -> Any:
         """Return `found`, or raise if a point is missing, which means that the input has changed."""
         if len(found) != len(self._hashes):
             raise CardumeError(INPUT_CHANGED)
         return found
+
+
+def _at_wanted_points(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Return the rows whose place, which is their last column, is not -1."""
+    return take_any(rows, np.flatnonzero(rows.columns[-1].to_numpy() >= 0))
+
+
+def _first_at_each_place(rows: pa.RecordBatch, sort: bool) -> pa.RecordBatch:
+    """Return one row for each place, rising. With `sort`, it is the least by its simple columns."""
+    if sort:
+        keys = by_position([plain(column) for column in rows.columns])
+        simple = [(field.name, "ascending") for field in keys.schema if is_sortable(field.type)]
+        rows = take_any(rows, pc.sort_indices(keys, simple).to_numpy())
+    return take_any(rows, np.unique(rows.columns[-1].to_numpy(), return_index=True)[1])
 
 
 @kernel

@@ -19,6 +19,8 @@ class Table:
     rows: Rows
     layout: Layout
     schema: pa.Schema | None  # of the blocks; None for arrays, whose rows carry no other columns
+    whole_schema: pa.Schema | None = None  # of the rows that `whole_rows` gives
+    replaced: Sequence[str] = ()  # columns of those that the output leaves out
 
     @classmethod
     def made_by_method(
@@ -27,7 +29,7 @@ class Table:
         """Return the table of `count` rows that have no features, such as nodes or edges."""
         blocks = labelled.map(lambda element: element.block)
         rows = Rows(blocks, count, invalid=0, dimensions=0, size=0, slots=1, distributed=True)
-        return cls(rows, NO_FEATURES, schema)
+        return cls(rows, NO_FEATURES, schema, schema)
 
 
 class PointSource(Protocol):

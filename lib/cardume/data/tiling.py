@@ -1,23 +1,25 @@
-"""Sizes the tiles of a run, and sends each tile its rows and its halo.
+"""Sizes the tiles of a run, and sends each tile its points and its halo.
 
-A *tile* is a box of space that one task works on. It owns the rows inside it, and its *halo* is a
+A *tile* is a box of space that one task works on. It owns the points inside it, and its *halo* is a
 copy of the points that lie just outside. `spatial/partition.py` chooses the boxes.
 """
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from cardume.data.blocks import Block, Rows
+from cardume.data.excerpts import Excerpt
 from cardume.engine.dataset import Dataset
-from cardume.numeric.arrays import Floats, Ints, grouped
+from cardume.numeric.arrays import Flags, Floats, Ints, grouped
 from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.partition import Partition
 
-TILE_BYTES = 96 * 2**20  # of input; a task needs about six times as much
-MAX_TILE_BYTES = 2 * 2**30  # what one Arrow column can address
+TILE_BYTES = 96 * 2**20  # of points; a task needs about six times as much
+MAX_TILE_BYTES = 2 * 2**30
 _SAMPLE_PER_TILE = 1_000
 _SAMPLE_VALUES = 20_000_000  # the most coordinates that the driver gathers for a plan
 _ROWS_PER_TASK = 50_000  # a task for fewer costs more to start than to run
@@ -26,11 +28,17 @@ Locate = Callable[[Block], CountedPoints]  # where each of a block's points lies
 
 
 class Tile(NamedTuple):
-    """The rows and the points that one tile's task receives."""
+    """The points that one tile's task receives."""
 
     number: int
-    block: Block  # the rows that it owns
-    counted: CountedPoints  # the block's, then the halo's
+    own: Excerpt  # the points inside it
+    counted: CountedPoints  # those, then the halo's
+    tags: Ints | None = None  # a number for each of its own points, if the method sent one along
+
+
+class _Owned(NamedTuple):
+    excerpt: Excerpt
+    tags: Ints | None
 
 
 def tiles_needed(rows: Rows) -> int:
@@ -50,10 +58,14 @@ def sample_points(rows: Rows, locate: Locate, size: int) -> CountedPoints:
 
     The sample depends on the blocks, so it serves only for plans: any plan gives the same result.
     """
-    share = min(1.0, size / rows.count)
 
-    drawn = rows.blocks.map(lambda block: locate(block.take(random_rows(len(block), share))))
-    return CountedPoints.stack(drawn.collect())
+    def draw(share: float, block: Block) -> CountedPoints:
+        return locate(block.take(random_rows(len(block), min(share, 1.0))))
+
+    at_hand = sum(len(block.points) for block in rows.sample)
+    if at_hand >= min(size, rows.count):
+        return CountedPoints.stack([draw(size / at_hand, block) for block in rows.sample])
+    return CountedPoints.stack(rows.blocks.map(partial(draw, size / rows.count)).collect())
 
 
 def random_rows(count: int, share: float) -> Ints:
@@ -76,29 +88,47 @@ def tasks_for(rows: Rows, keys: int, copies: int = 1) -> int:
     return min(keys, max(rows.slots, filled * copies))
 
 
-def route_to_tiles(rows: Rows, locate: Locate, partition: Partition, halo: Floats) -> Dataset[Tile]:
-    """Send each row to the tile that owns it, and its point to the other tiles within `halo`.
+def route_to_tiles(
+    rows: Rows,
+    locate: Locate,
+    partition: Partition,
+    halo: Floats,
+    *,
+    is_sent: Callable[[CountedPoints], Flags] | None = None,
+    tag: Callable[[Block], Ints] | None = None,
+) -> Dataset[Tile]:
+    """Send each point to the tile that owns it, and to the other tiles within `halo`.
 
-    A tile that owns no rows is left out of the result.
+    `is_sent` flags the points to send, if not all. `tag` gives each of a block's points a number that
+    goes with it. A tile that owns no points is left out of the result.
     """
 
-    def address(block: Block) -> Iterator[tuple[int, Block | CountedPoints]]:
-        if partition.tiles == 1:
-            yield 0, block
+    def address(block: Block) -> Iterator[tuple[int, _Owned | CountedPoints]]:
+        tags = tag(block) if tag else None
+        if partition.tiles == 1 and not is_sent:
+            if len(block.points):
+                yield 0, _Owned(Excerpt.of(block), tags)
             return
         counted = locate(block)
+        sent = None
+        if is_sent:
+            sent = np.flatnonzero(is_sent(counted))
+            counted = counted.take(sent)
         owner, copied, receiver = partition.route(counted.points, halo)
-        yield from block.split(owner, partition.tiles)
+        for tile, owned in grouped(owner, partition.tiles):
+            owned = owned if sent is None else sent[owned]
+            yield tile, _Owned(Excerpt.of(block, owned), None if tags is None else tags[owned])
         for tile, copies in grouped(receiver, partition.tiles):
             yield tile, counted.take(copied[copies])
 
-    def assemble(key_and_records: tuple[int, list[Block | CountedPoints]]) -> Iterator[Tile]:
+    def assemble(key_and_records: tuple[int, list[_Owned | CountedPoints]]) -> Iterator[Tile]:
         number, records = key_and_records
-        copies = [record for record in records if not isinstance(record, Block)]
-        if blocks := [record for record in records if isinstance(record, Block)]:
-            block = blocks[0].concatenate(blocks)
-            del records[:], blocks[:]  # or every piece would stay in memory beside the whole
-            yield Tile(number, block, CountedPoints.stack([locate(block), *copies]))
+        copies = [record for record in records if isinstance(record, CountedPoints)]
+        if pieces := [record for record in records if isinstance(record, _Owned)]:
+            own = Excerpt.stack([piece.excerpt for piece in pieces])
+            tags = np.concatenate([cast(Ints, piece.tags) for piece in pieces]) if tag else None
+            del records[:], pieces[:]  # or every piece would stay in memory beside the whole
+            yield Tile(number, own, CountedPoints.stack([locate(own.block), *copies]), tags)
 
     groups = rows.blocks.emit(address).group_by_key(tasks_for(rows, partition.tiles))
     return groups.flat_map(assemble)

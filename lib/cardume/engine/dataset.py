@@ -11,14 +11,20 @@ On Spark a dataset is lazy, and a lost element is computed again. Functions must
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")  # an element
 U = TypeVar("U")  # what a function makes of one
 V = TypeVar("V")  # the value of a record
 
 DRIVER = -1  # the key of a record that the driver collects, and that is never shuffled
+
+
+class _Element(NamedTuple):
+    """An element among the records of a shuffle."""
+
+    element: Any
 
 
 class Dataset(ABC, Generic[T]):
@@ -47,6 +53,32 @@ class Dataset(ABC, Generic[T]):
         """
 
     @abstractmethod
+    def map_runs(
+        self, key_of: Callable[[T], int], function: Callable[[int, Iterable[T]], Iterable[U]]
+    ) -> "Dataset[U]":
+        """Cut the elements into numbered runs, and replace each with what the function yields for it.
+
+        Consecutive elements that have the same key are in one run, in order. A run may be empty.
+        """
+
+    def join(
+        self, key_of: Callable[[T], int], shuffle: "Shuffle[V]", tasks: int, broadcast: bool = False
+    ) -> "Dataset[tuple[T, list[V]]]":
+        """Pair each element with the values of the records that have its key.
+
+        The key is the number of the task that made the element, below `tasks`. `broadcast` says that
+        the records are few enough to go to every worker, so that cached elements need not move.
+        """
+
+        def pair(key_and_values: tuple[int, list[Any]]) -> Iterator[tuple[T, list[V]]]:
+            _, values = key_and_values
+            records = [value for value in values if not isinstance(value, _Element)]
+            return ((value.element, records) for value in values if isinstance(value, _Element))
+
+        elements = self.emit(lambda element: [(key_of(element), _Element(element))])
+        return elements.union(shuffle).group_by_key(tasks).flat_map(pair)
+
+    @abstractmethod
     def collect(self) -> list[T]:
         """Return all elements at the driver."""
 
@@ -67,11 +99,7 @@ class Dataset(ABC, Generic[T]):
 
     @abstractmethod
     def union(self, other: "Dataset[T]") -> "Dataset[T]":
-        """Return the elements of both.
-
-        Each must derive from `cache_and_emit`, `group_by_key` or `parallelize`, so that on Spark both
-        have the same schema.
-        """
+        """Return the elements of both."""
 
     @abstractmethod
     def for_passes(self) -> "Passes[T]":

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 from cardume.engine.dataset import DRIVER, Dataset, Passes, Shuffle, T, U, V, by_key
 from cardume.numeric.parallel import in_parallel
+from cardume.progress import task_count
 
 
 class ThreadDataset(Dataset[T], Passes[T]):
@@ -16,7 +17,7 @@ class ThreadDataset(Dataset[T], Passes[T]):
         self._elements = list(elements)
 
     def flat_map(self, function: Callable[[T], Iterable[U]]) -> Dataset[U]:
-        results = in_parallel(lambda element: list(function(element)), self._elements)
+        results = _as_tasks(lambda element: list(function(element)), self._elements)
         return ThreadDataset(chain.from_iterable(results))
 
     def emit(self, to_records: Callable[[T], Iterable[tuple[int, V]]]) -> Shuffle[V]:
@@ -29,9 +30,15 @@ class ThreadDataset(Dataset[T], Passes[T]):
             cached, records = work(element)
             return cached, list(records)
 
-        done = in_parallel(finish, self._elements)
+        done = _as_tasks(finish, self._elements)
         shuffle = ThreadShuffle([record for _, records in done for record in records])
         return ThreadDataset(cached for cached, _ in done), shuffle
+
+    def map_runs(
+        self, key_of: Callable[[T], int], function: Callable[[int, Iterable[T]], Iterable[U]]
+    ) -> Dataset[U]:
+        runs = enumerate(list(run) for _, run in groupby(self._elements, key_of))
+        return ThreadDataset(runs).flat_map(lambda run: function(*run))
 
     def collect(self) -> list[T]:
         return self._elements
@@ -66,3 +73,18 @@ class ThreadShuffle(Shuffle[V]):
 
     def union(self, other: Any) -> Shuffle[Any]:
         return ThreadShuffle(self._records + other._records)
+
+
+def _as_tasks(work: Callable[[T], U], elements: list[T]) -> list[U]:
+    """Work on the elements side by side, and count them for a progress bar."""
+    count = task_count.get()
+    if count is None:
+        return in_parallel(work, elements)
+
+    def counted(element: T) -> U:
+        result = work(element)
+        count.done += 1
+        return result
+
+    count.started += len(elements)
+    return in_parallel(counted, elements)

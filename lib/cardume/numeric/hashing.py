@@ -28,6 +28,24 @@ def _hash_rows(points: Floats, seed: np.uint64, factor: float) -> Hashes:
     return hashes
 
 
+def hash_in_order(values: np.ndarray) -> int:
+    """Return one hash of all the values, which changes if any of them does or two swap places."""
+    data = values.reshape(-1).view(np.uint8)
+    whole = len(data) // 8 * 8
+    words = data[:whole].view(np.uint64)
+    words.flags.writeable = False  # as Arrow's are, so that Numba compiles one variant
+    return int(_hash_in_order(words)) ^ int.from_bytes(data[whole:].tobytes(), "little")
+
+
+@kernel
+def _hash_in_order(words: Hashes) -> np.uint64:
+    """Return the sum over the (n,) words of a hash of each with its position."""
+    total = np.uint64(0)
+    for at in range(len(words)):
+        total += mix(words[at] + np.uint64(at) * np.uint64(0xD1342543DE82EF95))
+    return total
+
+
 @helper
 def mix(state: np.uint64) -> np.uint64:
     """Return one step of SplitMix64, a bijection in which each input bit affects every output bit."""

@@ -19,7 +19,7 @@ from cardume.run.result import Result
 class CutRequest:
     """The rows and the tree of a hierarchy, and where to cut it."""
 
-    source: PointSource  # of the earlier result's rows
+    source: PointSource  # of the earlier result's rows, with their leaves as its ids
     tree: Dendrogram
     settings: CutSettings
     column_prefix: str = ""  # of the earlier result's added columns

@@ -21,10 +21,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cardume.engine.dataset import DRIVER
 from cardume.errors import INPUT_CHANGED, CardumeError
 from cardume.numeric.memory import pooled_bytes
 
 SCHEMA = "key int, sender long, number long, size long, checksum long, start long, bytes binary"
+COLUMNS = [column.split()[0] for column in SCHEMA.split(",")]
+ELEMENT = DRIVER - 1  # the key of the chunks that hold an element, not a record
 CHUNK_BYTES = 192 * 1024
 _CHUNKS_PER_BATCH = 16
 _ALIGNMENT = 64
@@ -70,6 +73,11 @@ def encode(
         sent[key] += 1
     if sent:
         yield _batch(list(sent), sender, list(sent.values()), 0, 0, 0, pa.repeat(b"", len(sent)))
+
+
+def opening(sender: int) -> pa.RecordBatch:
+    """Return the empty chunk that opens a task's cache. It counts no record, so readers ignore it."""
+    return _batch(ELEMENT, sender, 0, 0, 0, 0, pa.repeat(b"", 1))
 
 
 def _batch(

@@ -13,13 +13,14 @@ from itertools import chain, groupby
 from typing import Any, Generic
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
 from cardume.engine.dataset import DRIVER, Dataset, Passes, Shuffle, T, U, V, by_key
 from cardume.engine.scope import release_with_scope
-from cardume.engine.spark import chunks
+from cardume.engine.spark import chunks, joins
+from cardume.engine.spark.chunks import ELEMENT
 from cardume.engine.spark.guard import guarded
 from cardume.engine.spark.overrides import CHUNK_BATCHES, overridden
 from cardume.engine.spark.passes import FAN_IN, SparkPasses
@@ -27,7 +28,6 @@ from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import own_python, partition_by_key, task_slots
 from cardume.engine.spark.task import as_task, task_number
 
-_ELEMENT = DRIVER - 1  # the key of the chunks that hold an element, not a record
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,33 @@ class SparkDataset(Dataset[T], Generic[T]):
     ) -> "tuple[SparkDataset[U], SparkShuffle[V]]":
         def to_records(element: T) -> Iterator[tuple[int, Any]]:
             cached, records = work(element)
-            return chain([(_ELEMENT, cached)], records)
+            return chain([(ELEMENT, cached)], records)
 
         # One cache holds both outputs, which their keys tell apart.
-        encode = partial(_encode, is_checksummed=lambda key: key == DRIVER)
-        cache = self.flat_map(to_records).to_frame(encode, chunks.SCHEMA).persist()
+        cache = self.flat_map(to_records).to_frame(_encode_for_cache, chunks.SCHEMA).persist()
         release_with_scope(cache.unpersist)
-        elements = SparkDataset(cache.where(f"key = {_ELEMENT}"), _read_elements, (cache,))
-        return elements, SparkShuffle(cache.where(f"key != {_ELEMENT}"))
+        elements = SparkDataset(cache.where(f"key = {ELEMENT}"), _read_elements, (cache,))
+        return elements, SparkShuffle(cache.where(f"key != {ELEMENT}"))
+
+    def map_runs(
+        self, key_of: Callable[[T], int], function: Callable[[int, Iterable[T]], Iterable[U]]
+    ) -> "SparkDataset[U]":
+        read = self.read
+        return SparkDataset(
+            self.source, lambda batches: function(task_number(), read(batches)), self.caches
+        )
+
+    def join(
+        self, key_of: Callable[[T], int], shuffle: Any, tasks: int, broadcast: bool = False
+    ) -> "Dataset[tuple[T, list[Any]]]":
+        if self.read is not _read_elements:
+            return super().join(key_of, shuffle, tasks)
+        # Cached elements are chunks already, and need not pass through Python to meet the records.
+        if broadcast:
+            joined = joins.broadcast_to_tasks(self.source, shuffle.chunk_rows)
+        else:
+            joined = joins.shuffle_together(self.source, shuffle.chunk_rows, tasks)
+        return SparkDataset(joined, joins.read_joined, self.caches)
 
     def collect(self) -> list[T]:
         return self.emit(lambda element: [(DRIVER, element)]).collect()
@@ -90,26 +109,27 @@ class SparkDataset(Dataset[T], Generic[T]):
         return groups.map(lambda group: reduce(combine, group[1])).collect()
 
     def parallelize(self, values: list[U]) -> "SparkDataset[U]":
-        def look_up(batches: Batches) -> Iterator[U]:
-            return (values[place] for batch in batches for place in batch.column(0).to_pylist())
-
-        places = self.source.sparkSession.range(0, len(values), 1, len(values))
-        # As chunks, the elements have the schema of any other dataset, which `union` needs.
-        encoded = SparkDataset(places, look_up).emit(lambda value: [(_ELEMENT, value)])
-        return SparkDataset(encoded.chunk_rows, _read_elements)
+        return parallelize(self.source.sparkSession, values)
 
     def union(self, other: Any) -> "SparkDataset[T]":
-        reads = self.read, other.read  # a column `side` says which of them each row is for
+        sides = [self._as_chunks(), other._as_chunks()]  # which have the same schema
+        reads = [side.read for side in sides]  # a column `side` says which of them each row is for
 
         def read(batches: Batches) -> Iterator[T]:
             for side, pieces in groupby(_by_side(batches), lambda piece: piece[0]):
                 yield from reads[side](batch for _, batch in pieces)
 
         first, second = (
-            dataset.source.withColumn("side", sql.lit(place))
-            for place, dataset in enumerate((self, other))
+            dataset.source.withColumn("side", sql.lit(place)) for place, dataset in enumerate(sides)
         )
         return SparkDataset(first.union(second), read, self.caches + other.caches)
+
+    def _as_chunks(self) -> "SparkDataset[T]":
+        """Return the same elements, from a source whose rows are chunks."""
+        if self.source.columns == chunks.COLUMNS:
+            return self
+        encoded = self.emit(lambda element: [(ELEMENT, element)])
+        return SparkDataset(encoded.chunk_rows, _read_elements, self.caches)
 
     def for_passes(self) -> Passes[T]:
         return SparkPasses(self)
@@ -156,10 +176,22 @@ class SparkShuffle(Shuffle[V], Generic[V]):
         return SparkShuffle(first.union(second))
 
 
-def _encode(
-    records: Iterable[tuple[int, Any]], is_checksummed: Callable[[int], bool] = lambda key: False
-) -> Batches:
-    return chunks.encode(records, task_number(), is_checksummed)
+def parallelize(spark: SparkSession, values: list[U]) -> SparkDataset[U]:
+    """Return values of the driver as a dataset, in which task i has value i."""
+
+    def look_up(batches: Batches) -> Iterator[U]:
+        return (values[place] for batch in batches for place in batch.column(0).to_pylist())
+
+    return SparkDataset(spark.range(0, len(values), 1, max(len(values), 1)), look_up)
+
+
+def _encode(records: Iterable[tuple[int, Any]]) -> Batches:
+    return chunks.encode(records, task_number())
+
+
+def _encode_for_cache(records: Iterable[tuple[int, Any]]) -> Batches:
+    yield chunks.opening(task_number())
+    yield from chunks.encode(records, task_number(), is_checksummed=lambda key: key == DRIVER)
 
 
 def _fetch(frame: DataFrame, batching: Mapping[str, str]) -> list[pa.RecordBatch]:

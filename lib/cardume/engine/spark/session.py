@@ -72,8 +72,8 @@ def task_slots(spark: SparkSession) -> int:
     return partitions.select(sql.max("number")).collect()[0][0] + 1
 
 
-def partition_by_key(chunk_rows: DataFrame, tasks: int) -> DataFrame:
-    """Shuffle key k to task k mod `tasks`.
+def partition_by_key(chunk_rows: DataFrame, tasks: int, key: str = "key") -> DataFrame:
+    """Shuffle key k to task k mod `tasks`. `key` is an SQL expression.
 
     Spark hashes what it partitions by, so keys would collide. Each task is therefore addressed by
     a number that hashes to it. Were Spark's hash to change, only the balance would suffer.
@@ -81,7 +81,7 @@ def partition_by_key(chunk_rows: DataFrame, tasks: int) -> DataFrame:
     candidates = np.arange(40 * tasks, dtype=np.uint32)
     address = np.zeros(tasks, np.int64)
     address[_murmur3(candidates).view(np.int32) % tasks] = candidates
-    lookup = f"array({','.join(map(str, address))})[key % {tasks}]"
+    lookup = f"array({','.join(map(str, address))})[CAST(({key}) % {tasks} AS INT)]"
     return chunk_rows.repartition(tasks, sql.expr(lookup))
 
 

@@ -1,6 +1,6 @@
 """Finds the columns that the user names, and records them in a `Layout`.
 
-A *term* is one name or glob from an option's comma-separated list. `number_formats` always maps the
+`schema` is always that of `Fields`. A *term* is one name or glob from an option's comma-separated list. `number_formats` always maps the
 position of each text column that holds numbers to the way in which it spells them.
 """
 
@@ -9,14 +9,15 @@ from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from pyspark.sql.types import ArrayType, AtomicType, DataType, NumericType, StructType
+import pyarrow as pa
 
+from cardume.data.arrow_types import is_array, is_number, is_sortable, sql_name
 from cardume.data.layout import Layout
 from cardume.data.names import normalise_name, position_of, split_terms
 from cardume.data.number_format import NumberFormat
 from cardume.data.times import TimeParser
 from cardume.errors import InputError
-from cardume.io.read.vectors import is_vector
+from cardume.io.read.fields import is_struct_field
 from cardume.metrics import DEFAULT_METRIC, Metric
 from cardume.spelling import spell
 
@@ -24,11 +25,11 @@ _MAX_LISTED = 30  # column names in an error message
 # Keys of these types are compared by their text, so one type can stand in for another.
 _SPELLED_ALIKE = ("string", "tinyint", "smallint", "int", "bigint", "date")
 # Integers count, because 20240301 is a date.
-_DATE_TYPES = ("timestamp", "timestamp_ntz", "date", "string", "integer", "long")
+_DATE_TYPES = ("timestamp", "timestamp_ntz", "date", "string", "int", "bigint")
 
 
 def find_features(
-    schema: StructType,
+    schema: pa.Schema,
     wanted: Sequence[str] | None,
     number_formats: Mapping[int, NumberFormat],
     metric: Metric = DEFAULT_METRIC,
@@ -39,8 +40,8 @@ def find_features(
         position
         for position, field in enumerate(schema)
         if position in number_formats
-        or isinstance(field.dataType, NumericType)
-        or _is_array(field.dataType)
+        or is_number(field.type)
+        or is_array(field.type)
     ]
     if not wanted:
         raise InputError(f"{spell('features')} is required; {_numeric_hint(schema, usable)}")
@@ -49,13 +50,13 @@ def find_features(
     positions = tuple(dict.fromkeys(found))
     if not positions:
         raise InputError(f"{spell('features')} names no column; {_numeric_hint(schema, usable)}")
-    arrays = [schema.names[at] for at in positions if _is_array(schema[at].dataType)]
+    arrays = [schema.names[at] for at in positions if is_array(schema.field(at).type)]
     if arrays and len(positions) > 1:
         raise InputError(f"the array column {arrays[0]!r} must be the only feature")
     names = tuple(schema.names[position] for position in positions)
     dimensions = 0 if arrays else len(names)  # an array's length is not known until it is read
     metric.check_features(dimensions, names)
-    scalars = [at for at in usable if not _is_array(schema[at].dataType)]
+    scalars = [at for at in usable if not is_array(schema.field(at).type)]
     weights = _match_numeric(weight, schema, scalars) if weight else []
     if len(weights) > 1:
         raise InputError(f"the weight must be one column, and {weight!r} matches {len(weights)}")
@@ -64,20 +65,20 @@ def find_features(
     return Layout(names, positions, bool(arrays), dimensions, text, metric, weight_column)
 
 
-def with_keys(layout: Layout, schema: StructType, wanted: Sequence[str] | None) -> Layout:
+def with_keys(layout: Layout, schema: pa.Schema, wanted: Sequence[str] | None) -> Layout:
     """Return the layout with the key columns, which group the rows."""
     terms = [term for value in wanted or () for term in split_terms(value, schema.names)]
     keys = tuple(dict.fromkeys(_find_key(term, schema, spell("group_by")) for term in terms))
     if wanted and not keys:
         raise InputError(f"{spell('group_by')} names no column")
-    kinds = (schema[at].dataType.simpleString() for at in keys)
+    kinds = (sql_name(schema.types[at]) for at in keys)
     spelled = tuple(
         "text, whole numbers or dates" if kind in _SPELLED_ALIKE else kind for kind in kinds
     )
     return replace(layout, keys=tuple((schema.names[at], at) for at in keys), key_kinds=spelled)
 
 
-def with_labels(layout: Layout, schema: StructType, cluster: str, truth: str | None) -> Layout:
+def with_labels(layout: Layout, schema: pa.Schema, cluster: str, truth: str | None) -> Layout:
     """Return the layout with the cluster column as its key, and with the column of true classes."""
     position = _find_key(cluster, schema, spell("cluster"))
     classes = _find_key(truth, schema, spell("truth")) if truth else None
@@ -87,7 +88,7 @@ def with_labels(layout: Layout, schema: StructType, cluster: str, truth: str | N
 
 
 def find_edges(
-    schema: StructType, wanted: Sequence[str], number_formats: Mapping[int, NumberFormat]
+    schema: pa.Schema, wanted: Sequence[str], number_formats: Mapping[int, NumberFormat]
 ) -> list[int]:
     """Return the positions of the source column, the target column and, if named, the weight."""
     terms = [term for value in wanted for term in split_terms(value, schema.names)]
@@ -98,14 +99,14 @@ def find_edges(
             "source,target or source,target,weight"
         )
     for at in positions[2:]:
-        if at not in number_formats and not isinstance(schema[at].dataType, NumericType):
+        if at not in number_formats and not is_number(schema.field(at).type):
             raise InputError(
-                f"column {schema.names[at]!r} holds {schema[at].dataType.simpleString()}, not weights"
+                f"column {schema.names[at]!r} holds {sql_name(schema.types[at])}, not weights"
             )
     return positions
 
 
-def find_id(schema: StructType, name: str) -> int:
+def find_id(schema: pa.Schema, name: str) -> int:
     """Return the position of the column of node ids."""
     if position_of(name, schema.names) is None:
         listing = ", ".join(map(repr, schema.names[:_MAX_LISTED]))
@@ -115,20 +116,20 @@ def find_id(schema: StructType, name: str) -> int:
     return _find_key(name, schema, spell("id"))
 
 
-def _find_key(term: str, schema: StructType, option: str) -> int:
+def _find_key(term: str, schema: pa.Schema, option: str) -> int:
     """Return the position of the named column, and raise unless its values can serve as keys."""
     position = _find_named(term, schema, option)
-    field = schema[position]
-    if not isinstance(field.dataType, AtomicType) or "interval" in field.dataType.simpleString():
+    field = schema.field(position)
+    if not is_sortable(field.type):
         raise InputError(
-            f"{option} cannot use {field.name!r}, which holds {field.dataType.simpleString()}"
+            f"{option} cannot use {field.name!r}, which holds {sql_name(field.type)}"
         )
     return position
 
 
 def with_time(
     layout: Layout,
-    schema: StructType,
+    schema: pa.Schema,
     number_formats: Mapping[int, NumberFormat],
     name: str | None,
     dated: bool,
@@ -143,13 +144,13 @@ def with_time(
         return layout
     position = _find_named(name, schema, spell("time"))
     name = schema.names[position]
-    kind = schema[position].dataType
-    holds = f"column {name!r} holds {kind.simpleString()}"
-    if dated and kind.typeName() not in _DATE_TYPES:
+    kind = schema.field(position).type
+    holds = f"column {name!r} holds {sql_name(kind)}"
+    if dated and sql_name(kind) not in _DATE_TYPES:
         raise InputError(
             f"{holds}, not dates; for numbers, give {spell('time_eps')} without a unit"
         )
-    if not dated and not isinstance(kind, NumericType) and position not in number_formats:
+    if not dated and not is_number(kind) and position not in number_formats:
         raise InputError(
             f"{holds}, not numbers; for dates, give {spell('time_eps')} a unit, as in 10min"
         )
@@ -157,7 +158,7 @@ def with_time(
     return replace(layout, time_parser=parser)
 
 
-def _find_named(term: str, schema: StructType, option: str) -> int:
+def _find_named(term: str, schema: pa.Schema, option: str) -> int:
     """Return the position of the named column, or raise an error that blames `option`."""
     if (position := position_of(term, schema.names)) is None:
         listing = ", ".join(map(repr, schema.names[:_MAX_LISTED]))
@@ -165,38 +166,32 @@ def _find_named(term: str, schema: StructType, option: str) -> int:
     return position
 
 
-def refuse_clashes(schema: StructType, added: Sequence[str], remedy: str) -> None:
+def refuse_clashes(names: Sequence[str], added: Sequence[str], remedy: str) -> None:
     """Raise if an added column would replace another. Like Spark, this ignores letter case."""
-    taken = {name.casefold(): name for name in schema.names}
+    taken = {name.casefold(): name for name in names}
     for name in added:
         if name.casefold() in taken:
             raise InputError(f"the input already has a column {taken[name.casefold()]!r}; {remedy}")
         taken[name.casefold()] = name
 
 
-def _is_array(kind: DataType) -> bool:
-    """Return whether the type is an array of numbers or an MLlib vector."""
-    if isinstance(kind, ArrayType):
-        return isinstance(kind.elementType, NumericType)
-    return is_vector(kind)
+def matches_glob(field: pa.Field, term: str) -> bool:
+    """Return whether the glob matches the column. Only one with a dot reaches into structs."""
+    is_within_reach = "." in term or not is_struct_field(field)
+    return is_within_reach and fnmatchcase(normalise_name(field.name), normalise_name(term))
 
 
-def quoted(name: str) -> str:
-    """Return the column name in backticks, so that Spark takes it literally."""
-    return "`" + name.replace("`", "``") + "`"
-
-
-def _match_numeric(term: str, schema: StructType, usable: Sequence[int]) -> list[int]:
+def _match_numeric(term: str, schema: pa.Schema, usable: Sequence[int]) -> list[int]:
     """Return the position of the column with this name, or else of all that match it as a glob."""
     names = schema.names
     if (exact := position_of(term, names)) is not None:
         if exact not in usable:
-            kind = schema[exact].dataType.simpleString()
+            kind = sql_name(schema.types[exact])
             raise InputError(
                 f"column {term!r} holds {kind}, not numbers; {_numeric_hint(schema, usable)}"
             )
         return [exact]
-    matches = [at for at in usable if fnmatchcase(normalise_name(names[at]), normalise_name(term))]
+    matches = [at for at in usable if matches_glob(schema.field(at), term)]
     if not matches:
         guess = "".join(f" (did you mean {name!r}?)" for name in get_close_matches(term, names, 1))
         raise InputError(
@@ -205,7 +200,7 @@ def _match_numeric(term: str, schema: StructType, usable: Sequence[int]) -> list
     return matches
 
 
-def _numeric_hint(schema: StructType, usable: Sequence[int]) -> str:
+def _numeric_hint(schema: pa.Schema, usable: Sequence[int]) -> str:
     """Return the end of an error message, which lists the numeric columns."""
     names = [repr(schema.names[position]) for position in usable]
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""

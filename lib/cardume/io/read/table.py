@@ -1,49 +1,151 @@
-"""Describes a DataFrame that has not been read yet."""
+"""A table that has been opened but not read, and the sources that a run makes of one."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TypeVar
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from cardume.data.layout import Columns, Layout
+from cardume.data.names import normalise_name, split_terms
 from cardume.data.number_format import NumberFormat, marker_values
+from cardume.data.sources import EdgeSource, Table
 from cardume.data.times import check_time_options
-from cardume.engine.spark.dataset import SparkDataset
-from cardume.io.read.columns import find_features, find_id, with_keys, with_labels, with_time
+from cardume.engine.dataset import Dataset
+from cardume.io.read import columns as finding
+from cardume.io.read.dialect import HEAD_LINES, ReadOptions, find_number_formats
+from cardume.io.read.fields import Fields
 from cardume.metrics import Metric
 
+Opened = TypeVar("Opened", bound="InputTable")
 
-@dataclass(frozen=True)
-class SparkTable:
-    """A DataFrame, with what its reader has learned about it."""
 
-    frame: DataFrame
+@dataclass(frozen=True, kw_only=True)
+class InputTable(ABC):
+    """A table on either engine. Positions are those of its `fields`."""
+
+    schema: pa.Schema
     # By position, the formats of the text columns that hold numbers.
     number_formats: Mapping[int, NumberFormat] = field(default_factory=dict)
-    settings: Mapping[str, str] = field(default_factory=dict)  # Spark settings for reading it
-    batches: SparkDataset[pa.RecordBatch] | None = None  # its rows, if they are parsed in Python
-    # Slower settings, under which it is read again if a task has refused its share of a file.
-    careful_settings: Mapping[str, str] | None = None
     is_text: bool = False  # whether it comes from a file in which everything is text
+
+    @cached_property
+    def fields(self) -> Fields:
+        """Return the columns, and the fields of structs."""
+        return Fields.of(self.schema)
+
+    @property
+    @abstractmethod
+    def slots(self) -> int:
+        """Return how many tasks its engine runs at once."""
+
+    @abstractmethod
+    def read(self, layout: Layout, on_invalid: str) -> Table:
+        """Validate the rows, and return them as blocks of the fields in the layout."""
+
+    @abstractmethod
+    def read_fields(self, positions: Sequence[int]) -> Dataset[pa.RecordBatch]:
+        """Return only these fields of all rows. What that caches belongs to the current scope."""
+
+    @abstractmethod
+    def head(self, positions: Sequence[int], rows: int) -> pa.Table:
+        """Return these fields of the first rows, at the driver."""
 
     def find(self, columns: Columns, metric: Metric, time_eps: float | str | None = None) -> Layout:
         """Find the columns that the user names, and check that they can serve."""
-        schema = self.frame.schema
+        schema = self.fields.schema
+        formats = self.number_formats
         check_time_options(columns.time, time_eps)
-        layout = find_features(
-            schema, columns.features, self.number_formats, metric, columns.weight
-        )
-        layout = with_keys(layout, schema, columns.group_by)
+        layout = finding.find_features(schema, columns.features, formats, metric, columns.weight)
+        layout = finding.with_keys(layout, schema, columns.group_by)
         dated = isinstance(time_eps, str)
-        layout = with_time(
-            layout, schema, self.number_formats, columns.time, dated, columns.date_order
-        )
+        layout = finding.with_time(layout, schema, formats, columns.time, dated, columns.date_order)
         if columns.cluster:
-            layout = with_labels(layout, schema, columns.cluster, columns.truth)
+            layout = finding.with_labels(layout, schema, columns.cluster, columns.truth)
         return replace(
             layout,
-            id=find_id(schema, columns.id) if columns.id else None,
+            id=finding.find_id(schema, columns.id) if columns.id else None,
             missing=tuple(marker_values(tuple(columns.missing or ()))),
             is_text=self.is_text,
         )
+
+    def with_numbers_in_text(self: Opened, wanted: Sequence[str], reading: ReadOptions) -> Opened:
+        """Return a typed table with the formats of those wanted text columns that hold numbers.
+
+        A column that only a glob names counts if most of its first cells are numbers.
+        """
+        schema = self.fields.schema
+        terms = [term for value in wanted for term in split_terms(value, schema.names)]
+        texts = [
+            at
+            for at, column in enumerate(schema)
+            if column.type == pa.string() and any(_names(term, column) for term in terms)
+        ]
+        if not texts:
+            return self
+        cells = [column.combine_chunks() for column in self.head(texts, HEAD_LINES).columns]
+        samples = {at: (schema.names[at], column) for at, column in zip(texts, cells, strict=True)}
+        named = set(map(normalise_name, terms))
+        formats = {
+            at: number_format
+            for at, number_format in find_number_formats(samples, reading, comma_free=True).items()
+            if normalise_name(schema.names[at]) in named or _mostly(number_format, samples[at][1])
+        }
+        return replace(self, number_formats=formats)
+
+    def edges(self, wanted: Sequence[str], missing: Sequence[str] = ()) -> EdgeSource:
+        """Return the wanted columns as a source of edges."""
+        positions = finding.find_edges(self.fields.schema, wanted, self.number_formats)
+        return EdgeSource(
+            names=self.fields.select(positions).schema.names,
+            read=partial(self.read_fields, positions),
+            slots=self.slots,
+            is_text=self.is_text,
+            missing=missing,
+            weight_format=self.number_formats.get(positions[-1]),
+        )
+
+    def narrowed(self, layout: Layout) -> tuple["InputTable", Layout]:
+        """Return a table and a layout without the other columns, if reading those would cost time."""
+        return self, layout
+
+
+def first_rows(fields: Fields, batches: Iterable[pa.RecordBatch], rows: int) -> pa.Table:
+    """Return the first rows of some batches of these fields, and read no further."""
+    taken = []
+    for batch in batches:
+        taken.append(batch.slice(0, rows).rename_columns(fields.schema.names))
+        rows -= len(batch)
+        if rows <= 0:
+            break
+    return pa.Table.from_batches(taken) if taken else fields.schema.empty_table()
+
+
+def _names(term: str, column: pa.Field) -> bool:
+    return normalise_name(term) == normalise_name(column.name) or finding.matches_glob(column, term)
+
+
+def _mostly(number_format: NumberFormat, cells: pa.Array) -> bool:
+    """Return whether most of the cells that are not empty are numbers."""
+    numbers, unreadable = replace(number_format, decimal=number_format.decimal or ".").parse(cells)
+    return len(numbers) - numbers.null_count > len(unreadable)
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """The rows of a table, of which a method reads the columns in `layout`."""
+
+    table: InputTable
+    layout: Layout
+    name: str = "the rows"
+
+    def read(self, on_invalid: str) -> Table:
+        """Read and validate the rows."""
+        return self.table.read(self.layout, on_invalid)
+
+    def without_other_columns(self) -> "TableSource":
+        """Leave out the columns that the method does not read, for a run that returns no rows."""
+        table, layout = self.table.narrowed(self.layout)
+        return replace(self, table=table, layout=layout)

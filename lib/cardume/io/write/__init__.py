@@ -1,1 +1,1 @@
-"""Writes tables, and publishes result folders and catalog tables safely."""
+"""Writes tables, and publishes result folders safely. Nothing here needs Spark."""

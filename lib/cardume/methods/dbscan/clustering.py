@@ -37,5 +37,5 @@ class DBSCANClustering(Clustering):
             return
         first = 0
         for stats in self.pages():
-            yield dbscan_table(self.neighbourhood, table, self.labelled, stats, first)
+            yield dbscan_table(self.neighbourhood, table, stats, first)
             first += len(stats.rows)

@@ -1,6 +1,6 @@
 """Exact DBSCAN (Ester, Kriegel, Sander and Xu 1996), tile by tile.
 
-Space is cut into boxes, the *tiles*, and each task clusters one. Besides its own rows, a tile gets its
+Space is cut into boxes, the *tiles*, and each task clusters one. Besides its own points, a tile gets its
 *halo*: the points within 2·eps of its box. It therefore knows which points within eps of the box are
 core, and settles its own border rows. All that is left is to find which clusters of different tiles
 are one, and to number the clusters.
@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from cardume.data.blocks import Rows
+from cardume.data.excerpts import label_rows
 from cardume.data.layout import Layout
 from cardume.data.sources import Table
 from cardume.errors import confirm_count
@@ -25,7 +26,7 @@ from cardume.methods.dbscan.neighbourhood import Neighbourhood
 from cardume.methods.dbscan.numbering import number_clusters
 from cardume.methods.dbscan.pairs import cluster_in_pairs
 from cardume.methods.dbscan.plan import TilePlan, make_plan
-from cardume.methods.dbscan.settings import DBSCANSettings
+from cardume.methods.dbscan.settings import LABEL_TYPES, DBSCANSettings
 from cardume.methods.dbscan.tiles import cluster_with_halos, relabel
 from cardume.methods.gather import on_driver_if_small
 
@@ -39,7 +40,7 @@ def fit_dbscan(table: Table, settings: DBSCANSettings, context: FitContext) -> D
 def cluster_in_tiles(
     rows: Rows, layout: Layout, settings: DBSCANSettings, context: FitContext
 ) -> DBSCANClustering:
-    """Plan the tiles, cluster each, merge across their borders, and relabel the rows."""
+    """Plan the tiles, cluster each, merge across their borders, and send the labels to the rows."""
     timer = context.timer
     with timer.phase("plan", f"splitting the space of {rows.count:,} rows into tiles"):
         neighbourhood = Neighbourhood.fit(
@@ -62,14 +63,11 @@ def cluster_in_tiles(
         merged = merge_across_borders(reports, links, shared, plan.tiles)
         numbering = number_clusters(merged, tiles, plan, rows.distributed)
 
-    labelled = tiles.map(partial(relabel, numbering.by_tile))
-    if plan.hotspots:  # their rows never left the blocks that they were read into
-        # Their clusters are numbered as one extra tile, after the last.
-        numbers = numbering.by_tile[plan.tiles].numbers
-        in_place = rows.blocks.map(partial(plan.hotspots.label, neighbourhood, numbers))
-        labelled = labelled.union(in_place)
-    else:
-        rows.blocks.release()  # the tiles hold every row now
+    in_place = None
+    if plan.hotspots:  # their clusters are numbered as one extra tile, after the last
+        in_place = partial(plan.hotspots.label, neighbourhood, numbering.by_tile[plan.tiles].numbers)
+    labels = tiles.map(partial(relabel, numbering.by_tile))
+    labelled = label_rows(rows, labels, LABEL_TYPES, in_place)
 
     noise = rows.count - int(numbering.sizes.sum())
     return DBSCANClustering(

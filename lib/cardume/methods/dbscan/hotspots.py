@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cardume.data.blocks import Block, LabelledBlock, Rows
+from cardume.data.blocks import Block, Rows
 from cardume.data.cluster_stats import ClusterStats
+from cardume.data.excerpts import Labels, Origin
 from cardume.methods.dbscan.boxes import Boxes, prove_boxes
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
 from cardume.methods.dbscan.settings import ROLES
-from cardume.numeric.arrays import Floats, Ints, grouped
+from cardume.numeric.arrays import Flags, Floats, Ints, grouped
 from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.neighbours import closest, neighbour_weights_at
 
@@ -40,24 +41,21 @@ class Hotspots:
         """Return the number of rows in all hotspots."""
         return int(self.clusters.rows.sum())
 
-    def rows_outside(self, neighbourhood: Neighbourhood, block: Block) -> Block:
-        """Return the block's rows that are in no hotspot, including its invalid rows."""
-        return block.subset(
-            _hotspot_of(self.boxes, neighbourhood.locate(block)) < 0, with_invalid=True
-        )
+    def are_outside(self, counted: CountedPoints) -> Flags:
+        """Flag the points that are in no hotspot."""
+        return _hotspot_of(self.boxes, counted) < 0
 
-    def label(self, neighbourhood: Neighbourhood, numbers: Ints, block: Block) -> LabelledBlock:
-        """Label the block's rows that are in hotspots, and drop the others.
+    def label(self, neighbourhood: Neighbourhood, numbers: Ints, block: Block) -> Labels:
+        """Label the block's points that are in hotspots.
 
         `numbers` has the final numbers of the shared clusters, which end with the hotspots, then
         NOISE.
         """
         hotspot = _hotspot_of(self.boxes, neighbourhood.locate(block))
-        clusters = numbers[-1 - self.boxes.hotspots :][hotspot[hotspot >= 0]]
+        inside = np.flatnonzero(hotspot >= 0)
+        clusters = numbers[-1 - self.boxes.hotspots :][hotspot[inside]]
         roles = np.full(len(clusters), ROLES.index("core"), np.int8)
-        return LabelledBlock(
-            block.subset(hotspot >= 0, with_invalid=False), {"cluster": clusters, "role": roles}
-        )
+        return Labels([Origin.of(block, inside)], {"cluster": clusters, "role": roles})
 
 
 class _Scan(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +34,6 @@ _CORE_SCHEMA = pa.schema({"cluster": pa.int32(), "point": pa.list_(pa.float64())
 @dataclass(frozen=True)
 class CoreModel:
     """The core points of a clustering, with their clusters."""
-
-    is_costly: ClassVar = True
 
     neighbourhood: Neighbourhood
     cores: Dataset[Cores]
@@ -67,6 +65,11 @@ class CoreModel:
         """Return whether the cores are at the driver, which can give them to every task."""
         return isinstance(self.cores, ThreadDataset)
 
+    @property
+    def is_costly(self) -> bool:
+        """Return whether `predict` searches again whenever its result is read."""
+        return self.is_small
+
     def label(self, blocks: Dataset[Block]) -> Dataset[LabelledBlock]:
         """Label the blocks with no shuffle, by giving all cores to every task."""
         cores = Cores.gather(self.neighbourhood, self.cores.collect())
@@ -79,7 +82,8 @@ class CoreModel:
                 f"the model has {self.neighbourhood.dimensions} features, "
                 f"and the input {rows.dimensions}"
             )
-        if self.is_small:
+        # On threads, many cores are indexed once for all the rows, and not once for each block.
+        if self.is_small and (rows.distributed or is_few(self.count, self.neighbourhood)):
             return self.label(rows.blocks)
         return predict_in_tiles(self.neighbourhood, self.cores, self.count, rows, partitions)
 

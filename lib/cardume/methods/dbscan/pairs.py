@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cardume.data.blocks import Rows
-from cardume.data.tiling import Tile, route_to_tiles, tasks_for
+from cardume.data.tiling import Tile, tasks_for
 from cardume.errors import INPUT_CHANGED, CardumeError
 from cardume.methods.dbscan.components import NOISE, CoreComponents
 from cardume.methods.dbscan.kernel import cluster_points
@@ -63,7 +63,7 @@ class _Joined(NamedTuple):
 
 def cluster_in_pairs(rows: Rows, plan: TilePlan) -> Clustered:
     """Cluster the rows in two rounds over all pairs of tiles, and return what halos would give."""
-    routed = route_to_tiles(rows, plan.neighbourhood.locate, plan.partition, 0 * plan.halo)
+    routed = plan.route(rows, 0 * plan.halo)
     tiles, _ = routed.cache_and_emit(lambda tile: (_sort_by_value(tile), []))
     pairs = math.comb(plan.tiles + 1 + bool(plan.hotspots), 2)
     reducers = min(plan.tiles, rows.slots)
@@ -115,7 +115,7 @@ def _send_to_pairs(
 
     In the second round, when `densities` are known, rows that have no neighbour are left out.
     """
-    number, _, counted = ordered.tile
+    number, _, counted, _ = ordered.tile
     rows = np.arange(len(counted.points))
     nodes = np.full(len(rows), _NO_NODE)
     if densities is not None:
@@ -132,7 +132,7 @@ def _send_to_pairs(
 
 def _core_nodes(plan: TilePlan, ordered: _Ordered, densities: dict[int, Ints]) -> Ints:
     """Join the tile's cores among themselves, and return each row's node, or _NO_NODE if not core."""
-    number, _, counted = ordered.tile
+    number, _, counted, _ = ordered.tile
     if len(densities.get(number, ())) != len(counted.points):
         raise CardumeError(INPUT_CHANGED)
     cores = np.flatnonzero(densities[number] == _CORE)

@@ -7,7 +7,8 @@ import numpy as np
 
 from cardume.data import tiling
 from cardume.data.blocks import Rows
-from cardume.data.tiling import sample_points, sample_size, tile_loads, tiles_needed
+from cardume.data.tiling import Tile, route_to_tiles, sample_points, sample_size, tile_loads, tiles_needed
+from cardume.engine.dataset import Dataset
 from cardume.errors import InputError
 from cardume.methods.dbscan.hotspots import Hotspots, find_hotspots
 from cardume.methods.dbscan.listing import page_size
@@ -56,12 +57,13 @@ class TilePlan:
         return text
 
     def routed(self, rows: Rows) -> Rows:
-        """Return the rows that go to tiles, which are those outside the hotspots."""
-        hotspots, neighbourhood = self.hotspots, self.neighbourhood
-        if not hotspots:
-            return rows
-        blocks = rows.blocks.map(lambda block: hotspots.rows_outside(neighbourhood, block))
-        return replace(_without_hotspots(rows, hotspots), blocks=blocks)
+        """Return the same blocks, with the count and size of the points that go to tiles."""
+        return _without_hotspots(rows, self.hotspots) if self.hotspots else rows
+
+    def route(self, rows: Rows, halo: Floats) -> Dataset[Tile]:
+        """Send the points outside the hotspots to their tiles, with halos of this width."""
+        is_sent = self.hotspots.are_outside if self.hotspots else None
+        return route_to_tiles(rows, self.neighbourhood.locate, self.partition, halo, is_sent=is_sent)
 
 
 def make_plan(rows: Rows, neighbourhood: Neighbourhood, partitions: int | None) -> TilePlan:
@@ -111,9 +113,7 @@ def make_plan(rows: Rows, neighbourhood: Neighbourhood, partitions: int | None) 
 def _without_hotspots(rows: Rows, hotspots: Hotspots) -> Rows:
     """Return the same blocks, with the count and size that remain once the hotspots are left out."""
     count = rows.count - hotspots.rows
-    return replace(
-        rows, count=count, size=rows.size * (count + rows.invalid) // (rows.count + rows.invalid)
-    )
+    return replace(rows, count=count, size=rows.size * count // rows.count)
 
 
 def _check_limits(rows: Rows, largest: float, in_pairs: bool) -> None:
@@ -121,7 +121,7 @@ def _check_limits(rows: Rows, largest: float, in_pairs: bool) -> None:
     if rows.distributed and largest > tiling.MAX_TILE_BYTES:
         raise InputError(
             f"one tile would hold about {largest / 2**30:.1f} GiB, past the limit of "
-            f"{tiling.MAX_TILE_BYTES / 2**30:g} GiB; use more {spell('partitions')}, or fewer columns"
+            f"{tiling.MAX_TILE_BYTES / 2**30:g} GiB; use more {spell('partitions')}"
         )
     if in_pairs and rows.count > MAX_PAIRED_ROWS:
         raise InputError(

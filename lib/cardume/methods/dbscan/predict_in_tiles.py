@@ -16,9 +16,11 @@ import numpy as np
 
 from cardume.data import tiling
 from cardume.data.blocks import Block, LabelledBlock, Rows
+from cardume.data.excerpts import Excerpt, Labels, label_rows
 from cardume.engine.dataset import Dataset
 from cardume.methods.dbscan.cores import Cores, label_by_cores, nearest_cores
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
+from cardume.methods.dbscan.settings import LABEL_TYPES
 from cardume.numeric.arrays import Hashes, Ints, grouped
 from cardume.numeric.hashing import hash_rows
 from cardume.spatial.partition import Partition, plan_partition
@@ -34,17 +36,17 @@ class _SubPartitions(NamedTuple):
     partition: Partition
     first: Ints  # (tiles + 1,) tile t has the sub-partitions [first[t], first[t + 1])
 
-    def for_rows(self, block: Block) -> Iterator[tuple[int, Block | Cores]]:
-        """Split a block among the sub-partitions of its rows' tiles."""
+    def for_rows(self, block: Block) -> Iterator[tuple[int, Excerpt | Cores]]:
+        """Split a block's points among the sub-partitions of their tiles."""
         points = self.neighbourhood.locate(block).points
         tile = self.partition.route(points, 0 * self.neighbourhood.radius.along)[0]
         sub_partition = self.first[tile]
         choices = np.diff(self.first)[tile]
         shared = np.flatnonzero(choices > 1)
         if len(shared):
-            rows = shared if block.valid is None else np.flatnonzero(block.valid)[shared]
-            sub_partition[shared] += _spread(block.take(rows).hashes()) % choices[shared]
-        return block.split(sub_partition.astype(np.int32), int(self.first[-1]))
+            sub_partition[shared] += _spread(hash_rows(points[shared])) % choices[shared]
+        for key, positions in grouped(sub_partition.astype(np.int32), int(self.first[-1])):
+            yield key, Excerpt.of(block, positions)
 
     def tiles_of(self, cores: Cores) -> tuple[Ints, Ints]:
         """Return, as parallel arrays, each core's position and each tile within its radius."""
@@ -64,20 +66,26 @@ class _SubPartitions(NamedTuple):
 
     def with_cores(
         self, key_and_records: tuple[int, list[Any]]
-    ) -> Iterator[tuple[int, Cores, Block]]:
+    ) -> Iterator[tuple[int, Cores, Excerpt]]:
         """Yield a sub-partition with its cores and its rows, unless it has no rows."""
         sub_partition, records = key_and_records
-        blocks = [record for record in records if isinstance(record, Block)]
-        if blocks:
+        excerpts = [record for record in records if isinstance(record, Excerpt)]
+        if excerpts:
             pieces = [record for record in records if isinstance(record, Cores)]
             cores = Cores.gather(self.neighbourhood, pieces)
-            yield sub_partition, cores, blocks[0].concatenate(blocks)
+            yield sub_partition, cores, Excerpt.stack(excerpts)
 
-    def carried_over(self, meeting: tuple[int, Cores, Block]) -> list[tuple[int, Block | Cores]]:
+    def carried_over(self, meeting: tuple[int, Cores, Excerpt]) -> list[tuple[int, Excerpt | Cores]]:
         """Return the next turn's records: the rows, and the cores that are nearest to one so far."""
-        sub_partition, cores, block = meeting
-        found = nearest_cores(self.neighbourhood, cores, self.neighbourhood.locate(block).points)
-        return [(sub_partition, block), (sub_partition, cores.take(np.unique(found[found >= 0])))]
+        sub_partition, cores, excerpt = meeting
+        points = self.neighbourhood.locate(excerpt.block).points
+        found = nearest_cores(self.neighbourhood, cores, points)
+        return [(sub_partition, excerpt), (sub_partition, cores.take(np.unique(found[found >= 0])))]
+
+    def label(self, meeting: tuple[int, Cores, Excerpt]) -> tuple[Labels, list[Any]]:
+        """Return the labels of the last turn, to be cached."""
+        _, cores, (block, origins) = meeting
+        return Labels(origins, label_by_cores(self.neighbourhood, cores, block).columns), []
 
 
 def _spread(hashes: Hashes) -> Ints:
@@ -95,7 +103,7 @@ def predict_in_tiles(
     rows: Rows,
     partitions: int | None,
 ) -> Dataset[LabelledBlock]:
-    """Label the rows by the `count` distributed cores, shuffling both to tiles of the rows."""
+    """Label the rows by the `count` cores, shuffling both to tiles of the rows."""
     core_bytes = 8 * len(neighbourhood.radius.along)
     both = replace(rows, size=rows.size + count * core_bytes)
     wanted = partitions or tiling.tiles_needed(both)
@@ -115,7 +123,7 @@ def predict_in_tiles(
         lambda piece: np.bincount(sub_partitions.tiles_of(piece)[1], minlength=partition.tiles)
     )
     most_bytes = loads.reduce(operator.add).max() * core_bytes
-    turns = max(1, math.ceil(most_bytes / (2 * tiling.TILE_BYTES)))
+    turns = max(1, math.ceil(most_bytes / (2 * tiling.TILE_BYTES))) if rows.distributed else 1
     shuffle = rows.blocks.emit(sub_partitions.for_rows)
     tasks = tiling.tasks_for(both, int(sub_partitions.first[-1]), turns)
     for turn in range(turns):
@@ -126,4 +134,5 @@ def predict_in_tiles(
         )
         if turn + 1 < turns:
             shuffle = with_cores.emit(sub_partitions.carried_over)
-    return with_cores.map(lambda meeting: label_by_cores(neighbourhood, *meeting[1:]))
+    labels, _ = with_cores.cache_and_emit(sub_partitions.label)
+    return label_rows(rows, labels, LABEL_TYPES)

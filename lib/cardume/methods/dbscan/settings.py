@@ -23,6 +23,7 @@ TIME_EPS = Option(
     "neighbours are also at most this far apart in time, such as 10min; a bare number for numbers",
 )
 ROLES = ("noise", "border", "core")
+LABEL_TYPES = {"cluster": "int32", "role": "int8"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,13 +27,12 @@ def measure_table(
 
     stats = measure_clusters(labelled, count, table.layout, of_block)
     noise = table.rows.count - int(stats.rows.sum())
-    return dbscan_table(neighbourhood, table, labelled, stats), noise
+    return dbscan_table(neighbourhood, table, stats), noise
 
 
 def dbscan_table(
     neighbourhood: Neighbourhood,
     table: Table,
-    labelled: Dataset[LabelledBlock],
     stats: ClusterStats,
     first: int = 0,
 ) -> pa.Table:
@@ -42,7 +41,7 @@ def dbscan_table(
     if table.schema is None:  # arrays keep neither their keys nor the type of their times
         return page
     columns = _time_spans(stats, table.layout, table.schema)
-    columns |= _keys(neighbourhood, stats, labelled, table.layout, table.schema)
+    columns |= _keys(neighbourhood, stats, table, table.schema)
     for name, column in columns.items():
         if name not in page.column_names:  # the time may be a feature too
             page = page.append_column(name, column)
@@ -62,21 +61,20 @@ def _time_spans(stats: ClusterStats, layout: Layout, schema: pa.Schema) -> dict[
 def _keys(
     neighbourhood: Neighbourhood,
     stats: ClusterStats,
-    labelled: Dataset[LabelledBlock],
-    layout: Layout,
-    schema: pa.Schema,
+    table: Table,
+    schema: pa.Schema
 ) -> dict[str, pa.Array]:
     """Return the columns of each cluster's key, if the rows have keys.
 
     The method knows a key only by its hash, so its values are fetched from a member's row.
     """
-    if not layout.keys:
+    if not table.layout.keys:
         return {}
-    names, positions = zip(*layout.keys, strict=True)
+    names, positions = zip(*table.layout.keys, strict=True)
     has_rows = stats.rows > 0
     if has_rows.any():
         members = PointLookup(stats.least[has_rows], neighbourhood.locate)
-        keys = members.cells(labelled.map(lambda part: part.block), positions, any_row=True)
+        keys = members.cells(table.rows.blocks, positions)
     else:
         keys = [pa.array([], schema.types[position]) for position in positions]
     places = pa.array(np.cumsum(has_rows) - 1, mask=~has_rows)

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cardume.data.blocks import Block, LabelledBlock, Rows
+from cardume.data.blocks import Rows
 from cardume.data.cluster_stats import ClustersById, ClusterStats
-from cardume.data.tiling import Tile, route_to_tiles
+from cardume.data.excerpts import Labels, Origin
+from cardume.data.tiling import Tile
 from cardume.engine.dataset import DRIVER, Dataset, Shuffle
 from cardume.errors import INPUT_CHANGED, CardumeError
 from cardume.methods.dbscan.components import NOISE, CoreComponents
@@ -59,10 +60,10 @@ class BoundaryCores(NamedTuple):
 
 
 class ClusteredTile(NamedTuple):
-    """A tile's own rows with their local labels, cached until the final numbers are known."""
+    """A tile's local labels for its own points, cached until the final numbers are known."""
 
     number: int
-    block: Block
+    origins: list[Origin]
     labels: Ints  # local numbers
     core: Flags
     fingerprint: int
@@ -89,12 +90,12 @@ Clustered = tuple[Dataset[ClusteredTile], Shuffle[Report], Shared]
 
 
 def cluster_with_halos(rows: Rows, plan: TilePlan) -> Clustered:
-    """Shuffle the rows and halos to their tiles, and cluster each.
+    """Shuffle the points and halos to their tiles, and cluster each.
 
     Return the cached tiles, the shuffle of their reports and boundary cores, and the shared
     clusters.
     """
-    tiles = route_to_tiles(rows, plan.neighbourhood.locate, plan.partition, plan.halo)
+    tiles = plan.route(rows, plan.halo)
     shared = Shared(plan.hotspots.clusters if plan.hotspots else plan.neighbourhood.no_clusters)
     return *tiles.cache_and_emit(partial(_cluster_tile, plan)), shared
 
@@ -157,9 +158,9 @@ def report_tile(
     the driver, and each group of boundary cores to the key of the tile that owns them.
     """
     number = tile.number
-    owned = len(tile.block.points)
+    owned = len(tile.own.block)
     clusters = plan.neighbourhood.describe(
-        tile.block, tile.counted.points[:owned], found.labels[:owned], found.clusters
+        tile.own.block, tile.counted.points[:owned], found.labels[:owned], found.clusters
     )
 
     # Numbered by their contents, local clusters keep their numbers when a lost tile is redone.
@@ -195,14 +196,14 @@ def report_tile(
     reports.append((DRIVER, report))
     rest = listed(inner) if step > 1 else None
     core = found.core[:owned]
-    return ClusteredTile(number, tile.block, labels[:owned], core, fingerprint, rest), reports
+    return ClusteredTile(number, tile.own.origins, labels[:owned], core, fingerprint, rest), reports
 
 
-def relabel(by_tile: Mapping[int, TileNumbers], tile: ClusteredTile) -> LabelledBlock:
-    """Give the tile's rows their final clusters and roles. Raise if the tile has changed."""
+def relabel(by_tile: Mapping[int, TileNumbers], tile: ClusteredTile) -> Labels:
+    """Give the tile's points their final clusters and roles. Raise if the tile has changed."""
     if tile.number not in by_tile or by_tile[tile.number].fingerprint != tile.fingerprint:
         raise CardumeError(INPUT_CHANGED)
     role = (tile.labels >= 0).view(np.int8) + tile.core.view(np.int8)
-    return LabelledBlock(
-        tile.block, {"cluster": by_tile[tile.number].numbers[tile.labels], "role": role}
+    return Labels(
+        tile.origins, {"cluster": by_tile[tile.number].numbers[tile.labels], "role": role}
     )

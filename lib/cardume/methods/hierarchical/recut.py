@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from cardume.data.arrow_blocks import ArrowBlock
 from cardume.data.blocks import LabelledBlock
 from cardume.data.number_format import as_floats
 from cardume.data.sources import Table
@@ -34,13 +32,12 @@ def check_cut(tree: Dendrogram, settings: CutSettings) -> None:
 def cut_again(
     table: Table, tree: Dendrogram, settings: CutSettings, leaf_column: str, cluster_column: str
 ) -> LeafClustering:
-    """Replace the two added columns of a result's rows with those of another cut."""
-    assert table.schema is not None
-    names = table.schema.names
+    """Replace the two added columns of a result's rows with those of another cut.
+
+    The table's `id` is the column of leaves.
+    """
     leaves = len(tree.heights) + 1
-    leaf_position = names.index(leaf_column)
-    others = [at for at, name in enumerate(names) if name not in (leaf_column, cluster_column)]
-    layout = table.layout.for_columns(others)
+    leaf_position = table.layout.id
 
     def leaves_of(block: Any) -> Ints:
         leaves = as_floats(block.batch.column(leaf_position))
@@ -52,16 +49,13 @@ def cut_again(
 
     def relabel(block: Any) -> LabelledBlock:
         leaves = leaves_of(block)
-        kept = ArrowBlock(block.batch.select(others), layout)
-        return LabelledBlock(kept, {"cluster": labels[leaves], "leaf": leaves})
+        return LabelledBlock(block, {"cluster": labels[leaves], "leaf": leaves})
 
-    labelled = table.rows.blocks.map(relabel)
-    rows = replace(table.rows, blocks=labelled.map(lambda part: part.block))
     return LeafClustering(
-        labelled=labelled,
+        labelled=table.rows.blocks.map(relabel),
         count=count,
         statistics={"leaves": leaves, "floor": tree.floor},
-        table=Table(rows, layout, pa.schema([table.schema.field(at) for at in others])),
+        table=replace(table, replaced=(leaf_column, cluster_column)),
         labels=labels,
         outline=lambda: {"dendrogram": tree.crown(copies, labels)},
         tree=tree,

@@ -49,9 +49,9 @@ class MedoidModel(CentreModel):
 
     def own_columns(self, table: Table) -> dict[str, pa.Array]:
         """Return each medoid's whole row. Of several rows there, it is the one that sorts first."""
-        if table.schema is None:
+        if table.whole_schema is None:
             return {}
-        names = table.schema.names
+        names = table.whole_schema.names
         medoids = PointLookup(self.centers, lambda block: CountedPoints(block.points))
-        cells = medoids.cells(table.rows.blocks, range(len(names)), any_row=False)
+        cells = medoids.whole_rows(table.rows.blocks)
         return {f"medoid_{name}": column for name, column in zip(names, cells, strict=True)}

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cardume.data.blocks import Block, Rows
+from cardume.data.excerpts import label_rows
 from cardume.data.graph.nodes import MAX_NODES
 from cardume.data.graph.shards import Arcs, Graph, Merging, assemble
 from cardume.data.scaling import fit_space
@@ -70,12 +71,12 @@ def neighbour_graph(
     """
     nodes = rows.count + rows.invalid
     with timer.phase("search", f"finding the neighbours of {rows.count:,} rows"):
-        plan, tiles = _tiled(rows, settings)
+        plan, tiles = _tiled(rows, settings, node_of)
         query = Query(min(settings.neighbors, rows.count - 1), scale_rank(rows.count))
         if settings.kind in ("epsilon", "complete"):
             radius = plan.space.to_radius(settings.distance.parse_length(settings.eps))
             query = Query(0, query.scale_rank, radius)
-        places = tiles.flat_map(partial(_with_members, node_of))
+        places = tiles.flat_map(_with_members)
         arcs, scales, degrees = _searched(rows, plan, places, query, nodes)
         confirm_count("rows", rows.count, int(np.count_nonzero(~np.isnan(scales))))
         if settings.kind == "mutual-knn":
@@ -101,7 +102,7 @@ def similarity_graph(
     """Return the graph that joins each distinct point to its nearest, and its nodes as leaves."""
     with timer.phase("search", f"finding the neighbours of {rows.count:,} rows"):
         plan, tiles = _tiled(rows, settings)
-        leaves, numbers = _numbered(tiles)
+        leaves, numbers = _numbered(rows, tiles)
         confirm_count("rows", rows.count, int(leaves.copies.sum()))
         nodes = len(leaves.copies)
         places = tiles.flat_map(partial(_one_member_each, numbers))
@@ -141,8 +142,8 @@ def refuse_size(rows: Rows, settings: NeighborGraphSettings) -> None:
         )
 
 
-def _tiled(rows: Rows, settings: NeighborGraphSettings) -> tuple[TreePlan, Dataset[DistinctTile]]:
-    """Plan the tiles, and cache each one's rows and distinct points."""
+def _tiled(rows: Rows, settings: NeighborGraphSettings, node_of: Callable[[Block], Ints] | None = None) -> tuple[TreePlan, Dataset[DistinctTile]]:
+    """Plan the tiles, and cache each one's distinct points, and its rows' nodes if they have any."""
     refuse_size(rows, settings)
     partitions = settings.partitions
     if rows.distributed and not partitions:  # a tile must hold its edges too
@@ -152,11 +153,11 @@ def _tiled(rows: Rows, settings: NeighborGraphSettings) -> tuple[TreePlan, Datas
     if settings.kind == "knn":  # its nodes may be numbered by their hashes
         space = in_own_unit(space, rows)
     plan = plan_tiles(rows, space, 1, partitions)
-    tiles = cache_distinct_tiles(rows, plan)
+    tiles = cache_distinct_tiles(rows, plan, node_of)
     return plan, tiles
 
 
-def _numbered(tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[int, Ints]]:
+def _numbered(rows: Rows, tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[int, Ints]]:
     """Number the distinct points, and return them as leaves, with the node numbers of each tile.
 
     They are ordered by their first coordinate, which keeps neighbours near in memory.
@@ -182,20 +183,21 @@ def _numbered(tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[int, Ints]]:
             tile_number: {column: values[own] for column, values in columns.items()}
             for tile_number, own in numbers.items()
         }
-        return tiles.map(
+        labels = tiles.map(
             lambda tile: label_tile(tile, checksums[tile.number], by_tile[tile.number])
         )
+        return label_rows(rows, labels, {name: values.dtype for name, values in columns.items()})
 
     return Leaves(np.concatenate(copies)[order], np.concatenate(keys)[order], label), numbers
 
 
 def _with_members(
-    node_of: Callable[[Block], Ints], tile: DistinctTile
+    tile: DistinctTile
 ) -> Iterator[tuple[int, Places]]:
-    """Yield a tile's places, with a node for each row. An empty tile yields nothing."""
-    if len(tile.points):
+    """Yield a tile's places, with a node for each row."""
+    if tile.tags is not None:
         # Sort by distinct point and then by node. The cast keeps the low half, which is the node.
-        members = np.sort(tile.leaf.astype(np.int64) << 32 | node_of(tile.block)).astype(np.int32)
+        members = np.sort(tile.leaf.astype(np.int64) << 32 | tile.tags).astype(np.int32)
         yield tile.number, Places(tile.points, np.append(0, np.cumsum(tile.copies)), members)
 
 

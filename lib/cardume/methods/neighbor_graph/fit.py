@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from cardume.data.arrow_blocks import ArrowBlock
-from cardume.data.blocks import Block, LabelledBlock
+from cardume.data.blocks import Block, LabelledBlock, Place
 from cardume.data.graph.nodes import Nodes, as_ids, distinct
 from cardume.data.layout import NO_FEATURES
 from cardume.data.sources import Table
@@ -33,6 +33,7 @@ from cardume.progress import Timer
 from cardume.spelling import spell
 
 _EDGES_PER_BATCH = 500_000
+_BATCHES_PER_PART = 8  # on threads, each part is written to a file of its own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,8 @@ def _named(ids: pa.Array | None, links: Links) -> Iterator[LabelledBlock]:
     """Yield the edges as blocks of bounded size, with ids in place of node numbers."""
     for start in range(0, len(links.sources), _EDGES_PER_BATCH):
         piece = Links._make(column[start : start + _EDGES_PER_BATCH] for column in links)
-        yield LabelledBlock(ArrowBlock(_batch(ids, piece), NO_FEATURES), {})
+        place = Place(*divmod(start // _EDGES_PER_BATCH, _BATCHES_PER_PART))
+        yield LabelledBlock(ArrowBlock(_batch(ids, piece), NO_FEATURES, place), {})
 
 
 def _batch(ids: pa.Array | None, links: Links) -> pa.RecordBatch:

@@ -36,7 +36,6 @@ class Positions:
         leaves, ends, *_ = tiled.build_spanning_tree(
             self.rows, quiet, self._space, min_points=1, partitions=self.settings.partitions
         )
-        leaves.label({}).release()
         # The tree numbers the same distinct points in another order; their keys match them up.
         node = np.empty(len(leaves.keys), np.int32)
         node[np.argsort(leaves.keys)] = np.argsort(self.leaves.keys)

@@ -15,6 +15,7 @@ import numpy as np
 
 from cardume.data import tiling
 from cardume.data.blocks import LabelledBlock, Rows
+from cardume.data.excerpts import Labels, label_rows
 from cardume.data.scaling import fit_space
 from cardume.data.space import Space
 from cardume.engine.dataset import DRIVER, Dataset
@@ -95,7 +96,6 @@ def build_spanning_tree(
     tiles = cache_distinct_tiles(rows, plan)
     with timer.phase("span", f"spanning {plan.partition.tiles:,} tile(s)"):
         local, starts, across = _span_tiles(rows, plan, tiles)
-    rows.blocks.release()  # the tiles hold every row now
 
     with timer.phase("merge", "joining the tiles' trees"):
         copies = np.concatenate([report.copies for report in local])
@@ -106,9 +106,12 @@ def build_spanning_tree(
 
     fingerprints = {report.tile: int(report.keys.sum()) for report in local}
     loads = [{"tile": r.tile, "rows": int(r.copies.sum()), "exposed": r.exposed} for r in local]
-    leaves = Leaves(
-        copies, keys, lambda columns: tiles.map(partial(_label, starts, fingerprints, columns))
-    )
+
+    def label(columns: dict[str, Any]) -> Dataset[LabelledBlock]:
+        labels = tiles.map(partial(_label, starts, fingerprints, columns))
+        return label_rows(rows, labels, {name: values.dtype for name, values in columns.items()})
+
+    leaves = Leaves(copies, keys, label)
     lengths = space.to_distances(plan.distances(scores))
     cores = space.to_distances(plan.distances(core_scores))
     return SpanningTree(leaves, ends, lengths, cores, {"tiles": loads})
@@ -190,7 +193,7 @@ def _label(
     fingerprints: dict[int, int],
     columns: dict[str, Any],
     tile: DistinctTile,
-) -> LabelledBlock:
+) -> Labels:
     """Label a tile's rows from columns that have a value for each leaf of all tiles."""
     first = starts.get(tile.number, 0)
     own = {name: values[first:] for name, values in columns.items()}

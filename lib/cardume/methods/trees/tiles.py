@@ -4,13 +4,15 @@ A *score* is a distance as the searches compare it, which is squared under the E
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cardume.data import tiling
-from cardume.data.blocks import Block, LabelledBlock, Rows
+from cardume.data.blocks import Block, Rows
+from cardume.data.excerpts import Labels, Origin
 from cardume.data.space import Space
 from cardume.data.weighted import MAX_MAGNITUDE
 from cardume.engine.dataset import Dataset
@@ -28,14 +30,15 @@ NO_CORE_SCORES = np.empty(0)
 
 
 class DistinctTile(NamedTuple):
-    """A tile's rows and its distinct points.
+    """A tile's distinct points, and which of them each of its rows has.
 
     The points' values decide their order, so a tile that is recomputed numbers them the same.
     """
 
     number: int
-    block: Block
-    leaf: Ints  # for each of the block's points, its position in `points`
+    origins: list[Origin]
+    tags: Ints | None  # for each row, as `route_to_tiles` carried them
+    leaf: Ints  # for each row, its position in `points`
     points: Floats
     copies: Ints  # the number of rows at each point
     core_scores: Floats  # from this tile's rows alone; empty for a lone tile, or if min_points is 1
@@ -81,15 +84,17 @@ def plan_tiles(rows: Rows, space: Space, min_points: int, partitions: int | None
     )
 
 
-def cache_distinct_tiles(rows: Rows, plan: TreePlan) -> Dataset[DistinctTile]:
-    """Shuffle the rows to their tiles, and cache each tile with its distinct points."""
+def cache_distinct_tiles(
+    rows: Rows, plan: TreePlan, tag: Callable[[Block], Ints] | None = None
+) -> Dataset[DistinctTile]:
+    """Shuffle the points and any tags to their tiles, and cache each tile's distinct points."""
     locate = partial(_locate, plan.space)
     no_halo = np.zeros(plan.radius.axes)
-    routed = tiling.route_to_tiles(rows, locate, plan.partition, no_halo)
+    routed = tiling.route_to_tiles(rows, locate, plan.partition, no_halo, tag=tag)
     return routed.cache_and_emit(lambda tile: (_distinct(plan, tile), []))[0]
 
 
-def label_tile(tile: DistinctTile, mark: int, columns: dict[str, Any]) -> LabelledBlock:
+def label_tile(tile: DistinctTile, mark: int, columns: dict[str, Any]) -> Labels:
     """Label the tile's rows from columns that have a value for each of its distinct points.
 
     `mark` is the sum of the points' hashes as the driver saw it. Raise if the tile has
@@ -97,7 +102,7 @@ def label_tile(tile: DistinctTile, mark: int, columns: dict[str, Any]) -> Labell
     """
     if mark != int(hash_rows(tile.points).sum()):
         raise CardumeError(INPUT_CHANGED)
-    return LabelledBlock(tile.block, {name: values[tile.leaf] for name, values in columns.items()})
+    return Labels(tile.origins, {name: values[tile.leaf] for name, values in columns.items()})
 
 
 def _locate(space: Space, block: Block) -> CountedPoints:
@@ -113,4 +118,4 @@ def _distinct(plan: TreePlan, routed: tiling.Tile) -> DistinctTile:
         raise InputError(f"a feature is past the limit of {MAX_MAGNITUDE:g}")
     if plan.min_points > 1 and plan.partition.tiles > 1 and len(points):
         core_scores = plan.core_scores(plan.search(points), copies)
-    return DistinctTile(routed.number, routed.block, leaf, points, copies, core_scores)
+    return DistinctTile(routed.number, routed.own.origins, routed.tags, leaf, points, copies, core_scores)

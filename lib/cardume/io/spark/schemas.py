@@ -4,7 +4,7 @@ import json
 
 import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
-from pyspark.sql.types import AtomicType, DataType, StructField, StructType, TimestampType
+from pyspark.sql.types import DataType, StructField, StructType, TimestampType
 
 _SPARK_FIELD = b"spark.field"  # Arrow has no name for some of Spark's types, such as vectors
 
@@ -23,15 +23,18 @@ def to_spark_schema(schema: pa.Schema) -> StructType:
 
 
 def _arrow_type(kind: DataType) -> pa.DataType:
-    """Return the type of a column that can be a time or a key, and the null type for any other.
+    """Return the type in Arrow, or the null type for one that PySpark cannot name there.
 
-    The others are only carried along, and some of them have no Arrow type in PySpark.
+    Such a column is only carried along.
     """
     if isinstance(kind, TimestampType):  # PySpark's releases differ in how they take the time zone
         return pa.timestamp("us", "UTC")
-    if isinstance(kind, AtomicType) and "interval" not in kind.simpleString():
+    if isinstance(kind, StructType):
+        return pa.struct([(field.name, _arrow_type(field.dataType)) for field in kind])
+    try:
         return to_arrow_type(kind)
-    return pa.null()
+    except TypeError:
+        return pa.null()
 
 
 def _to_spark_field(field: pa.Field) -> StructField:

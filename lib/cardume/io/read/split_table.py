@@ -1,0 +1,136 @@
+"""A table whose tasks open their own splits, on either engine.
+
+Nothing of it is cached. Every pass reads the features again, and the other columns are read only when
+the result is written. A block that is read again must have the fingerprint that it had at first.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from cardume.data.arrow_blocks import ArrowBlock
+from cardume.data.blocks import Block, Place
+from cardume.data.excerpts import copy_points
+from cardume.data.layout import Layout
+from cardume.data.sources import Table
+from cardume.data.tiling import random_rows
+from cardume.engine.dataset import Dataset, Shuffle
+from cardume.engine.threads import ThreadDataset
+from cardume.errors import CardumeError
+from cardume.io.read.batching import large_batches
+from cardume.io.read.fields import Fields
+from cardume.io.read.parts import Part, PartReader
+from cardume.io.read.table import InputTable, first_rows
+from cardume.io.read.validation import BlockStatistics, rows_of, settle, validate
+
+_SAMPLE_ROWS = 25_000  # enough to plan 20 tiles, which then needs no pass of its own
+_SAMPLED_DIMENSIONS = 16  # with more, the sample would weigh on the methods that do not use it
+_CHANGED = "the input changed during the run; run again when nothing is writing to it"
+
+
+class _Checked(NamedTuple):
+    """What the first pass reports of a block."""
+
+    statistics: BlockStatistics
+    fingerprint: int
+    sample: list[Block]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitTable(InputTable):
+    """Files, or a snapshot of a lake table."""
+
+    parts: Sequence[Part]
+    task_slots: int
+    distribute: Callable[[Sequence[Part]], Dataset[Part]]  # gives part i to task i of the engine
+
+    @property
+    def slots(self) -> int:
+        return self.task_slots
+
+    @property
+    def rows(self) -> int:
+        """Return an upper bound on the number of rows."""
+        return sum(split.rows for part in self.parts for split in part.splits)
+
+    def read(self, layout: Layout, on_invalid: str) -> Table:
+        fields = self.fields.select(layout.used)
+        layout = layout.for_columns(layout.used)
+        parts = self.distribute(self.parts)
+        read = partial(_blocks_of, self.schema, fields)
+        first = parts.flat_map(partial(read, layout))
+        checked = first.map(partial(_check, self._sampled_share(layout, first))).collect()
+        statistics = [each.statistics for each in checked]
+        settled = settle(statistics, layout, on_invalid)
+
+        if isinstance(first, ThreadDataset):  # the blocks are in memory, and are not read again
+            blocks: Dataset[Any] = first.map(partial(_with_layout, settled))
+            rows = rows_of(blocks, statistics, settled, self.slots, join=None)
+            return Table(rows, settled, fields.schema, self.schema)
+
+        fingerprints = {each.statistics.place: each.fingerprint for each in checked}
+        read_again = partial(_confirmed, partial(read, layout), settled, fingerprints)
+
+        def join(labels: Shuffle[Any], _size: int) -> Dataset[tuple[Block, list[Any]]]:
+            joined = parts.join(lambda part: part.number, labels, len(self.parts))
+            return joined.flat_map(lambda pair: ((block, pair[1]) for block in read_again(pair[0])))
+
+        rows = rows_of(parts.flat_map(read_again), statistics, settled, self.slots, join)
+        sample = [block for each in checked for block in each.sample]
+        return Table(replace(rows, sample=sample), settled, fields.schema, self.schema)
+
+    def _sampled_share(self, layout: Layout, blocks: Dataset[Any]) -> float:
+        """Return the share of the rows that the first pass draws."""
+        is_simple = 0 < layout.dimensions <= _SAMPLED_DIMENSIONS and not layout.time_parser
+        if isinstance(blocks, ThreadDataset) or not is_simple or layout.is_array:
+            return 0
+        return min(1, _SAMPLE_ROWS / max(self.rows, 1))
+
+    def read_fields(self, positions: Sequence[int]) -> Dataset[pa.RecordBatch]:
+        read = partial(PartReader, schema=self.schema, fields=self.fields.select(positions))
+        return self.distribute(self.parts).flat_map(lambda part: large_batches(read(part).batches()))
+
+    def head(self, positions: Sequence[int], rows: int) -> pa.Table:
+        fields = self.fields.select(positions)
+        readers = (PartReader(part, self.schema, fields) for part in self.parts)
+        return first_rows(fields, chain.from_iterable(map(PartReader.batches, readers)), rows)
+
+
+def _blocks_of(
+    schema: pa.Schema, fields: Fields, layout: Layout, part: Part
+) -> Iterator[ArrowBlock]:
+    reader = PartReader(part, schema, fields)
+    for number, batch in enumerate(large_batches(reader.batches(), layout)):
+        yield ArrowBlock(batch, layout, Place(part.number, number), reader)
+
+
+def _check(share: float, block: ArrowBlock) -> _Checked:
+    statistics = validate(block)
+    sample: list[Block] = []
+    if share:
+        drawn = random_rows(len(block.points), share)
+        sample = [copy_points(block, drawn)]
+    return _Checked(statistics, block.fingerprint, sample)
+
+
+def _with_layout(layout: Layout, block: ArrowBlock) -> ArrowBlock:
+    if layout == block.layout:
+        return block  # with the features that it has converted
+    return ArrowBlock(block.batch, layout, block.place, block.rest)
+
+
+def _confirmed(
+    read: Callable[[Part], Iterator[ArrowBlock]],
+    layout: Layout,
+    fingerprints: Mapping[Place, int],
+    part: Part,
+) -> Iterator[Block]:
+    """Yield the part's blocks in the settled layout, and raise if one is not what it was."""
+    for block in read(part):
+        if block.fingerprint != fingerprints.get(block.place):
+            raise CardumeError(_CHANGED)
+        yield _with_layout(layout, block)
