@@ -1,0 +1,177 @@
+"""Opens Parquet files as splits, which keep every type and the files' metadata."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cardume.io import nested
+from cardume.io.read.calendars import as_proleptic, legacy_calendar
+from cardume.io.read.columnar import batch_rows, for_each_file, reading, row_bytes
+from cardume.io.read.merging import conform, merge_schemas
+from cardume.io.read.splits import InputFile, Splits
+from cardume.numeric.parallel import cores
+
+_TINY_BYTES = 4 * 2**20  # row groups share a split until it is this large
+_BUFFER_BYTES = 2**20
+_SAMPLE_ROWS = 1024
+
+
+def open_parquet(files: Sequence[InputFile], keys: pa.Schema) -> Splits:
+    """Return the files as one table, whose last columns are the `keys` of their folders."""
+    footers = list(zip(files, for_each_file(_read_footer, files), strict=True))
+    schema = merge_schemas({file.uri: footer.schema for file, footer in footers}, keys)
+    width = row_bytes(schema, [file for file, footer in footers if any(footer.rows)], _first_rows)
+    splits = [
+        split for file, footer in footers for split in _cut(_Source(file, keys), footer, width)
+    ]
+    return Splits(schema, splits, [file.uri for file in files])
+
+
+@dataclass(frozen=True)
+class _Footer:
+    """A file's schema, and the rows and uncompressed bytes of each row group."""
+
+    schema: pa.Schema
+    rows: list[int]
+    sizes: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """What the splits of one file share. It is hashed by identity, so no run sees another's footer."""
+
+    file: InputFile
+    keys: pa.Schema
+
+
+@dataclass(frozen=True)
+class ParquetSplit:
+    """Consecutive row groups of one file."""
+
+    source: _Source
+    groups: range
+    rows: int
+    size: int
+
+    def read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """Yield the columns of `schema`. Each batch is read from the file as it was listed."""
+        file = self.source.file
+        file.confirm_unchanged()
+        with _opened(file, _metadata(self.source)) as parquet:
+            for columns, rows in self._read_stored(parquet, schema):
+                file.confirm_unchanged()
+                yield conform(columns, rows, schema, file, self.source.keys)
+        file.confirm_unchanged()
+
+    def _read_stored(
+        self, parquet: pq.ParquetFile, schema: pa.Schema
+    ) -> Iterator[tuple[dict[str, pa.Array], int]]:
+        """Yield those columns of `schema` that the file has, with their number of rows."""
+        step = batch_rows(schema, self.rows, self.size)
+        if not (leaves := _leaves(parquet, schema.names)):
+            yield from (({}, min(step, self.rows - start)) for start in range(0, self.rows, step))
+            return
+        # Arrow cannot join the dictionaries of two row groups inside a nested column.
+        apart = any(map(_nests_dictionary, schema.types)) or any(
+            map(_nests_dictionary, parquet.schema_arrow.types)
+        )
+        calendar = legacy_calendar(parquet.schema_arrow)
+        zoned = _stored_schema(parquet) if calendar else None
+        for groups in [[group] for group in self.groups] if apart else [list(self.groups)]:
+            for batch in parquet.reader.iter_batches(step, groups, leaves, use_threads=cores() > 1):
+                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+                if calendar and zoned:
+                    for name, column in columns.items():
+                        if any(map(pa.types.is_temporal, nested.leaf_types(column.type))):
+                            columns[name] = nested.convert(
+                                column, zoned.field(name).type, calendar.rebase
+                            )
+                yield columns, batch.num_rows
+
+
+@contextmanager
+def _opened(
+    file: InputFile, metadata: pq.FileMetaData | None = None, whole_chunks: bool = True
+) -> Iterator[pq.ParquetFile]:
+    """Open a file. A remote one is fetched in few requests, unless only its first rows are wanted."""
+    with reading(file, "Parquet"), file.system.open_input_file(file.path) as stream:
+        yield pq.ParquetFile(
+            stream,
+            metadata=metadata,
+            pre_buffer=whole_chunks and file.system.type_name != "local",
+            buffer_size=_BUFFER_BYTES,
+            coerce_int96_timestamp_unit="us",  # nanoseconds overflow after the year 2262
+        )
+
+
+@lru_cache(maxsize=8)
+def _metadata(source: _Source) -> pq.FileMetaData:
+    """Return a file's footer, which would otherwise be parsed again for each of its row groups."""
+    with _opened(source.file) as parquet:
+        return parquet.metadata
+
+
+def _read_footer(file: InputFile) -> _Footer:
+    with _opened(file) as parquet:
+        groups = [parquet.metadata.row_group(at) for at in range(parquet.num_row_groups)]
+        return _Footer(
+            as_proleptic(_stored_schema(parquet)),
+            [group.num_rows for group in groups],
+            [group.total_byte_size for group in groups],
+        )
+
+
+def _stored_schema(parquet: pq.ParquetFile) -> pa.Schema:
+    """Return the file's schema, with INT96 as the instants that Spark means by it."""
+    schema = parquet.schema_arrow
+    leaves = (parquet.schema.column(at) for at in range(parquet.metadata.num_columns))
+
+    def with_zone(kind: pa.DataType) -> pa.DataType:
+        return pa.timestamp("us", "UTC") if next(leaves).physical_type == "INT96" else kind
+
+    fields = [field.with_type(nested.map_leaves(field.type, with_zone)) for field in schema]
+    # The footer's own keys count too: Arrow hides those that were added after its stored schema.
+    metadata = (parquet.metadata.metadata or {}) | (schema.metadata or {})
+    metadata.pop(b"ARROW:schema", None)
+    return pa.schema(fields, metadata or None)
+
+
+def _leaves(parquet: pq.ParquetFile, names: Sequence[str]) -> list[int]:
+    """Return the Parquet columns that store these columns. By name, Arrow takes a dot for a path."""
+    wanted = set(names)
+    return [at for at, path in enumerate(parquet.reader.column_paths) if path[0] in wanted]
+
+
+def _nests_dictionary(kind: pa.DataType) -> bool:
+    return not pa.types.is_dictionary(kind) and any(
+        map(pa.types.is_dictionary, nested.leaf_types(kind))
+    )
+
+
+def _first_rows(file: InputFile, names: list[str]) -> pa.RecordBatch:
+    with _opened(file, whole_chunks=False) as parquet:
+        groups = range(parquet.num_row_groups)
+        first = next(at for at in groups if parquet.metadata.row_group(at).num_rows)
+        leaves = _leaves(parquet, names)
+        batches = parquet.reader.iter_batches(_SAMPLE_ROWS, [first], leaves, use_threads=False)
+        return next(batches, pa.record_batch({}))
+
+
+def _cut(source: _Source, footer: _Footer, width: float) -> Iterator[ParquetSplit]:
+    """Yield a split for each row group, or for each run of tiny ones. Rows take `width` bytes."""
+    sizes = [
+        max(size, round(rows * width)) for rows, size in zip(footer.rows, footer.sizes, strict=True)
+    ]
+    start = 0
+    size = 0
+    for stop in range(1, len(sizes) + 1):
+        size += sizes[stop - 1]
+        if stop == len(sizes) or size + sizes[stop] > _TINY_BYTES:
+            if rows := sum(footer.rows[start:stop]):
+                yield ParquetSplit(source, range(start, stop), rows, size)
+            start = stop
+            size = 0
