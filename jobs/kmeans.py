@@ -8,4 +8,4 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "lib"))  # for an unin
 from cardume.cli import main
 
 if __name__ == "__main__":
-    sys.exit(main(["kmeans", *sys.argv[1:]]))
+    sys.exit(main(["kmeans", *sys.argv[1:]], on_spark=True))

@@ -11,6 +11,10 @@ class InputError(CardumeError, ValueError):
     """The options or the data are at fault. The command exits with status 2."""
 
 
+class SparkNeeded(CardumeError):
+    """A run that began without Spark cannot go on. The command then starts Spark, and begins again."""
+
+
 SHIP_IT = "install the driver's Cardume there, or ship it with scripts/pack and --archives"
 _PYTHON_ERROR = re.compile(r"^[ \t]*(?:[\w.]+\.)?(\w*(?:Error|Exception)): (.+)$", re.MULTILINE)
 _JAVA_CAUSE = re.compile(r"^(?:Caused by)?: (?:[\w.$]+\.)?(.+)$", re.MULTILINE)

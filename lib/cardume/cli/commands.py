@@ -13,6 +13,7 @@ from cardume.cli.options import (
     MODEL,
     NAMES,
     OVERWRITE,
+    PARTITION_BY,
     REPORT_SWITCH,
     SAVE_MODEL,
     TABLE,
@@ -29,6 +30,7 @@ from cardume.options.inputs import (
     EDGES,
     FEATURES,
     GROUP_BY,
+    MIN_ROWS,
     ON_INVALID,
     READ_OPTIONS,
     TIME,
@@ -40,8 +42,8 @@ from cardume.options.settings import Settings
 from cardume.options.shared import PARTITIONS
 from cardume.quality.settings import ScoreSettings
 
-_INPUT = (FEATURES, ON_INVALID, PARTITIONS, *READ_OPTIONS)
-_RESULT = (FORMAT, COLUMN_PREFIX, TABLE, REPORT_SWITCH, OVERWRITE)
+_INPUT = (FEATURES, ON_INVALID, MIN_ROWS, PARTITIONS, *READ_OPTIONS)
+_RESULT = (FORMAT, PARTITION_BY, COLUMN_PREFIX, TABLE, REPORT_SWITCH, OVERWRITE)
 _RESULT_WITHOUT_PREFIX = tuple(option for option in _RESULT if option is not COLUMN_PREFIX)
 _RUN = (CONFIG, MASTER, LOG_FORMAT, VERBOSE)
 

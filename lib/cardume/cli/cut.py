@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from pyspark.sql import SparkSession
 
+from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.destination import Destination
 from cardume.cli.inputs import open_result_rows
@@ -17,14 +17,14 @@ from cardume.progress import Timer
 from cardume.run.cut import CutRequest, cut
 
 
-def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
+def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Cut the tree of RESULT again, write OUTPUT, and return the line for standard output."""
     earlier = Output(*locate(spark, arguments.input), arguments.input, overwrite=False)
     summary = earlier.read_summary()
     if "leaves" not in summary:
         raise InputError(f"{arguments.input} has no tree; `cardume hierarchical` writes one")
     parameters = summary["parameters"]
-    opened, source = open_result_rows(spark, earlier, parameters)
+    opened, source = open_result_rows(spark, earlier, parameters, "leaf")
     request = CutRequest(
         source,
         Dendrogram.from_linkage(read_tree(earlier, summary["leaves"]), summary["floor"]),
@@ -35,8 +35,6 @@ def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
 
     inherited = {name: parameters.get(name) for name in ("column_prefix", "missing", "scale")}
     arguments = replace(arguments, values={**arguments.values, **inherited})
-    destination = Destination.checked(
-        spark, arguments, opened, opened.table.frame.schema.fields, added=()
-    )
+    destination = Destination.checked(spark, arguments, opened, opened.table.schema, added={})
     with destination.locked(), cut(request, timer) as result:
         return destination.publish(result, arguments.values) + result.method.outcome(result.summary)

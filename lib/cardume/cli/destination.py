@@ -1,80 +1,94 @@
 """OUTPUT and `--table`: checked before the work, locked during it, and published after it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
-from pyspark.sql.types import StructField, StructType
 
 from cardume import __version__
+from cardume.engine.sessions import Session
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
-from cardume.cli.options import COLUMN_PREFIX, FORMAT, OVERWRITE, REPORT_SWITCH, SAVE_MODEL, TABLE
-from cardume.engine.spark.session import is_connect
+from cardume.cli.options import COLUMN_PREFIX, FORMAT, OVERWRITE, PARTITION_BY, REPORT_SWITCH, SAVE_MODEL, TABLE
+from cardume.data.added import AddedColumn
+from cardume.data.labelled_rows import field_of
+from cardume.data.names import split_terms
 from cardume.errors import CardumeError, InputError, root_cause
 from cardume.io.models import ModelFolder
 from cardume.io.read.columns import refuse_clashes
-from cardume.io.read.location import OpenedInput
+from cardume.io.inputs import OpenedInput
 from cardume.io.storage.locations import canonical_uris, locate
-from cardume.io.write.catalog import CatalogTable
-from cardume.io.write.dataframe import LabelledTable
+from cardume.io.outputs import RowWriter, tasks_reach
 from cardume.io.write.publish import REPORT, Output, lies_within
-from cardume.io.write.rows import refuse_lossy_format, refuse_unshared, write_rows
+from cardume.io.write.files import check_partition_by, refuse_lossy_format, with_columns
 from cardume.io.write.tables import write_driver_table, write_tree
 from cardume.options.shared import SCALE
 from cardume.run.result import Result
 
 
-@dataclass(frozen=True)
+if TYPE_CHECKING:
+    from cardume.io.spark.catalog import CatalogTable
+
+
+@dataclass
 class Destination:
     """Where a command writes its result."""
 
-    spark: SparkSession
+    spark: Session
     arguments: Arguments
+    opened: OpenedInput
     output: Output
-    catalog: CatalogTable | None
+    schema: pa.Schema  # of the rows, as far as it is known before the run
+    partition_by: Sequence[str]
+    catalog: "CatalogTable | None" = None
+    _with_arrow: bool = False  # whether tasks reach the output through Arrow; known once it is locked
 
     @classmethod
     def checked(
         cls,
-        spark: SparkSession,
+        spark: Session,
         arguments: Arguments,
         opened: OpenedInput,
-        kept: Sequence[StructField],
-        added: Iterable[str],
+        kept: pa.Schema,
+        added: Mapping[str, AddedColumn],
     ) -> "Destination":
         """Refuse all that would fail or lose data later. The result keeps the `kept` input columns."""
-        schema = StructType(list(kept))
-        names = [arguments[COLUMN_PREFIX] + name for name in added]
-        refuse_clashes(schema, names, "give the added columns other names with --column-prefix")
-        refuse_lossy_format(schema, arguments[FORMAT])
+        fields = [field_of(arguments[COLUMN_PREFIX] + name, added[name]) for name in added]
+        remedy = "give the added columns other names with --column-prefix"
+        refuse_clashes(kept.names, [field.name for field in fields], remedy)
+        refuse_lossy_format(kept, arguments[FORMAT])
+        schema = with_columns(kept, fields)
+        keys = [term for value in arguments[PARTITION_BY] or () for term in split_terms(value, schema.names)]
+        partition_by = check_partition_by(schema, keys, arguments[FORMAT])
 
         location = str(arguments.output)
         output = Output(*locate(spark, location), location, arguments[OVERWRITE])
         files = list(canonical_uris(spark, opened.files))
         output.refuse_if_contains("the input", files)
-        if not arguments[TABLE]:
-            return cls(spark, arguments, output, None)
+        if spark is None or not arguments[TABLE]:
+            return cls(spark, arguments, opened, output, schema, partition_by)
+        from cardume.io.spark.catalog import CatalogTable
 
         catalog = CatalogTable(spark, arguments[TABLE], arguments[OVERWRITE], output.uri)
-        if folder := catalog.check(opened.table.frame):
+        if folder := catalog.check(getattr(opened.table, "frame", None)):
             (folder,) = canonical_uris(spark, [unquote(folder)])
             if lies_within([*files, output.uri], folder):
                 raise InputError(f"the folder of --table {catalog.name} holds the input or OUTPUT")
-        return cls(spark, arguments, output, catalog)
+        return cls(spark, arguments, opened, output, schema, partition_by, catalog)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other runs out of OUTPUT, and check that Spark sees the same folder."""
         with self.output.locked():
-            self._refuse_unseen_by_server()
-            refuse_unshared(
-                self.spark, self.output.storage, self.output.lock.path, self.output.path
-            )
+            output = self.output
+            self._with_arrow = tasks_reach(self.spark, output.storage, output.lock.path, output.uri)
+            if self.catalog or not self._with_arrow:
+                from cardume.io.spark_types import spark_schema
+
+                spark_schema(self.schema)  # which raises for a column that Spark's writer cannot take
             if self.catalog:
                 self.catalog.recover_from_crashes()
             yield
@@ -90,13 +104,14 @@ class Destination:
             write_tree(linkage, output)
 
         names = {name: arguments[COLUMN_PREFIX] + name for name in result.added}
-        rows = LabelledTable.of(result.table, result.labelled, result.added, names)
+        rows = result.whole_rows(names)
+        writer = RowWriter(self.spark, output, arguments[FORMAT], self.partition_by, self._with_arrow)
         with ExitStack() as swap_table:  # which happens after the folder is published
             with timer.phase("write", f"writing {arguments.output}"):
-                write_rows(rows, result.summary["rows"], output, arguments[FORMAT])
+                writer.write(rows, result.summary["rows"])
                 if self.catalog:
-                    draft = self.catalog.replaced_by(rows.to_frame(), result.summary["rows"])
-                    swap_table.enter_context(draft)
+                    swap_table.enter_context(self.catalog.replaced_by(rows, result.summary["rows"]))
+            self.opened.confirm_unchanged()
             summary = self._summary(result, parameters)
             if arguments[REPORT_SWITCH]:
                 self._write_report(result, summary, sizes)
@@ -128,6 +143,7 @@ class Destination:
         return {
             "cardume_version": __version__,
             "command": self.arguments.command,
+            "engine": "threads" if self.spark is None else "spark",
             "parameters": {name: value for name, value in parameters.items() if value is not None},
             "seconds": result.timer.seconds,
             "phases": result.timer.phases,
@@ -148,17 +164,6 @@ class Destination:
             self.output.publish(summary)
             raise CardumeError(
                 f"{self.arguments.output} is written, but its report failed: {root_cause(error)}"
-            ) from error
-
-    def _refuse_unseen_by_server(self) -> None:
-        """Under Connect, the client and the server each reach OUTPUT by means of their own."""
-        if not is_connect(self.spark):
-            return
-        try:
-            self.spark.read.text(self.output.storage.uri(self.output.lock.path)).inputFiles()
-        except Exception as error:
-            raise InputError(
-                f"the Spark server cannot reach {self.output.uri}: {root_cause(error)}"
             ) from error
 
 

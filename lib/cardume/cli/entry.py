@@ -4,20 +4,24 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from cardume.cli.arguments import log_format_in, parse
+from cardume.cli.arguments import Arguments, log_format_in, parse
+from cardume.cli.bars import progress_bars
 from cardume.cli.commands import all_commands
 from cardume.cli.console import console, report_failure
 from cardume.cli.options import LOG_FORMAT, VERBOSE
-from cardume.cli.session import spark_session
+from cardume.cli.session import is_spark_expected, spark_session
 from cardume.cli.signals import cancellable, stoppable
-from cardume.errors import InputError
-from cardume.progress import Timer
+from cardume.errors import InputError, SparkNeeded
+from cardume.progress import Timer, log
 from cardume.spelling import as_flag, spelled_with
 
 
 @spelled_with(as_flag)
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. Return 0 when done, 2 for bad arguments or input, 1 for anything else."""
+def main(argv: Sequence[str] | None = None, *, on_spark: bool = False) -> int:
+    """Run one command. Return 0 when done, 2 for bad arguments or input, 1 for anything else.
+
+    With `on_spark`, it runs on Spark even where it could do without.
+    """
     timer = Timer()
     words = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
     try:
@@ -30,9 +34,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     with console(arguments[LOG_FORMAT]):
         try:
-            with stoppable(), spark_session(arguments) as spark, cancellable(spark):
-                command = import_module(f"cardume.cli.{all_commands()[arguments.command].module}")
-                print(command.run(spark, arguments, timer))
+            with stoppable():
+                print(_run(arguments, timer, on_spark or is_spark_expected(arguments)))
         except (Exception, KeyboardInterrupt) as error:
             return report_failure(error, arguments[VERBOSE])
     return 0
+
+
+def _run(arguments: Arguments, timer: Timer, on_spark: bool) -> str:
+    """Run the command on threads if that will do, or else on Spark. Return its standard output."""
+    module = f"cardume.cli.{all_commands()[arguments.command].module}"
+    if not on_spark:
+        try:
+            with progress_bars(arguments, None):
+                return import_module(module).run(None, arguments, timer)
+        except SparkNeeded as reason:  # which is known before any row is read
+            log.info("starting Spark: %s", reason)
+    with spark_session(arguments) as spark, cancellable(spark), progress_bars(arguments, spark):
+        return import_module(module).run(spark, arguments, timer)

@@ -1,37 +1,42 @@
 """The command of every method, such as `cardume dbscan`."""
 
-from pyspark.sql import SparkSession
-from pyspark.sql.types import StructField
 
+import pyarrow as pa
+
+from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.destination import Destination
-from cardume.cli.inputs import open_input, open_points
+from cardume.cli.inputs import open_input, open_points, require_room
 from cardume.cli.options import SAVE_MODEL
 from cardume.cli.side_tables import read_centres
 from cardume.data.sources import EdgeSource
-from cardume.io.read.location import OpenedInput
-from cardume.io.read.sources import SparkSource, spark_edges
+from cardume.io.inputs import OpenedInput
+from cardume.io.read.table import TableSource
 from cardume.methods.registry import METHODS
 from cardume.options.edges import EdgeSettings
-from cardume.options.inputs import EDGES, INITIAL_CENTERS, MISSING, ON_INVALID
+from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON_INVALID
 from cardume.progress import Timer
 from cardume.run.fit import FitRequest, fit
 
+_BYTES_PER_EDGE = 150  # on threads
 
-def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
+
+def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Cluster INPUT, write OUTPUT, and return the line for standard output."""
     method = METHODS[arguments.command]
-    opened, source, kept = _open(spark, arguments)
+    settings = method.settings_type.from_values(arguments.values)
+    opened, source, kept = _open(spark, arguments, method.bytes_per_row(settings))
     destination = Destination.checked(spark, arguments, opened, kept, method.added)
     centres = None
-    if isinstance(source, SparkSource) and arguments[INITIAL_CENTERS]:
+    if isinstance(source, TableSource) and arguments[INITIAL_CENTERS]:
         centres = read_centres(spark, arguments[INITIAL_CENTERS], source.layout)
 
     request = FitRequest(
         method,
-        method.settings_type.from_values(arguments.values),
+        settings,
         source,
         on_invalid=arguments[ON_INVALID],
+        min_rows=arguments[MIN_ROWS],
         edge_settings=EdgeSettings.from_values(arguments.values),
         initial_centers=centres,
         keep_model=arguments[SAVE_MODEL],
@@ -43,17 +48,18 @@ def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
 
 
 def _open(
-    spark: SparkSession, arguments: Arguments
-) -> tuple[OpenedInput, SparkSource | EdgeSource, list[StructField]]:
-    """Return the input, its source, and those of its columns whose values reach the result."""
+    spark: Session, arguments: Arguments, bytes_per_row: int
+) -> tuple[OpenedInput, TableSource | EdgeSource, pa.Schema]:
+    """Return the input, its source, and the columns that the result's rows take from it."""
     if arguments[EDGES]:
         opened = open_input(spark, arguments.input, arguments.values, arguments[EDGES])
-        edges = spark_edges(opened.table, arguments[EDGES], arguments[MISSING] or ())
-        return (
-            opened,
-            edges,
-            [StructField("node", opened.table.frame.schema[edges.names[0]].dataType)],
-        )
-    opened, points = open_points(spark, arguments.input, arguments.values)
-    columns = opened.table.frame.schema.fields
-    return opened, points, columns if points.layout.id is None else [columns[points.layout.id]]
+        edges = opened.table.edges(arguments[EDGES], arguments[MISSING] or ())
+        require_room(spark, opened.table, _BYTES_PER_EDGE)
+        node = opened.table.fields.schema.field(edges.names[0]).type
+        side = {"side": pa.string()} if arguments.values["bipartite"] else {}
+        return opened, edges, pa.schema({"node": node, **side})
+    opened, points = open_points(spark, arguments.input, arguments.values, bytes_per_row)
+    if points.layout.id is None:
+        return opened, points, opened.table.schema
+    node = opened.table.fields.schema.field(points.layout.id).type
+    return opened, points, pa.schema({"source": node, "target": node})

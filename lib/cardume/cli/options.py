@@ -1,6 +1,6 @@
 """The options that only the command has."""
 
-from cardume.options.kinds import SWITCH, one_of, text
+from cardume.options.kinds import SWITCH, one_of, text, texts
 from cardume.options.option import Option
 
 MODEL = Option(
@@ -15,6 +15,9 @@ FORMAT = Option(
 COLUMN_PREFIX = Option(
     "column_prefix", text("TEXT"), "put this before the added columns' names", ""
 )
+PARTITION_BY = Option(
+    "partition_by", texts("A,B"), "write rows/ in key=value folders, by these columns"
+)
 TABLE = Option("table", text("NAME"), "also save the labelled rows as this catalog table")
 REPORT_SWITCH = Option(
     "report", SWITCH, "also write report.html, a page that needs no network", False
@@ -28,7 +31,7 @@ CONFIG = Option(
     "config", text("FILE.toml"), "a file of options under their own names; flags win over it"
 )
 MASTER = Option(
-    "master", text("URL"), "the cluster to use when the command starts Spark; default: local[*]"
+    "master", text("URL"), "run on Spark with this master; default: without Spark if the input is local and fits in memory"
 )
 LOG_FORMAT = Option(
     "log_format",

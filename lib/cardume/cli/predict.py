@@ -1,27 +1,25 @@
 """`cardume predict`."""
 
-from dataclasses import replace
 
-from pyspark.sql import SparkSession
-
+from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.destination import Destination
-from cardume.cli.inputs import open_input
+from cardume.cli.inputs import open_input, require_room
 from cardume.cli.options import MODEL, NAMES
 from cardume.cli.side_tables import read_names
 from cardume.data.layout import Columns
 from cardume.data.names import model_features
 from cardume.io.models import ModelFolder
-from cardume.io.read.sources import SparkSource
+from cardume.io.read.table import TableSource
 from cardume.io.storage.locations import locate
-from cardume.options.inputs import ON_INVALID
+from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.options.shared import PARTITIONS
 from cardume.progress import Timer
 from cardume.run.models import FittedModel
 from cardume.run.predict import PredictRequest, predict
 
 
-def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
+def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Label INPUT with a saved model, write OUTPUT, and return the line for standard output."""
     folder = ModelFolder(spark, *locate(spark, arguments[MODEL]))
     fitted = FittedModel.load(folder)
@@ -33,19 +31,21 @@ def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
     features = model_features(columns.features or fitted.features, fitted.features)
     opened = open_input(spark, arguments.input, arguments.values, features)
     table, layout = opened.table, fitted.find_columns(opened.table, columns)
+    require_room(spark, table, layout=layout)
     if arguments[PARTITIONS]:
-        table = replace(table, frame=table.frame.repartition(arguments[PARTITIONS]), batches=None)
+        table = table.in_parts(arguments[PARTITIONS])
     request = PredictRequest(
         fitted,
-        SparkSource(table, layout, arguments.input),
+        TableSource(table, layout, arguments.input),
         on_invalid=arguments[ON_INVALID],
         partitions=arguments[PARTITIONS],
+        min_rows=arguments[MIN_ROWS],
         names=names,
         describe_clusters=True,
     )
 
     destination = Destination.checked(
-        spark, arguments, opened, table.frame.schema.fields, request.added
+        spark, arguments, opened, table.schema, request.added
     )
     destination.output.refuse_if_contains("the model", [folder.uri, f"{folder.uri}/model"])
     with destination.locked(), predict(request, timer) as result:

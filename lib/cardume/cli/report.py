@@ -1,11 +1,10 @@
 """`cardume report`."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from pyspark.sql import SparkSession
 
+from cardume.engine.sessions import Session
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_result_rows
@@ -20,7 +19,7 @@ from cardume.report.page import make_report
 from cardume.run.fit import read_points
 
 
-def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
+def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Write report.html into RESULT, and return the line for standard output."""
     result = Output(*locate(spark, arguments.input), arguments.input, overwrite=False)
     with result.locked(to_replace=False), cache_scope():
@@ -29,19 +28,19 @@ def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
         clusters = read_driver_table(result, "clusters", parameters["format"], ["size", "name"])
         rows = None
         if summary["rows"] > summary["invalid"] and parameters["features"]:
-            opened, source = open_result_rows(spark, result, parameters)
+            _, source = open_result_rows(spark, result, parameters, "cluster")
             table = read_points(source, "keep", timer)
-            position = opened.table.frame.columns.index(parameters["column_prefix"] + "cluster")
             rows = ReportRows(
-                table, table.rows.blocks.map(partial(_as_labelled, position)), parameters
+                table, table.rows.blocks.map(_as_labelled), parameters
             )
         with timer.phase("report", "drawing the report"):
             result.add_report(make_report(summary, clusters, rows))
     return f"{arguments.input.rstrip('/')}/{REPORT} written"
 
 
-def _as_labelled(position: int, block: Any) -> LabelledBlock:
+def _as_labelled(block: Any) -> LabelledBlock:
     """Rows with a null cluster were invalid, for whatever reason."""
+    position = block.layout.id
     block = block.take(np.flatnonzero(block.batch.column(position).is_valid()))
     clusters = as_floats(block.batch.column(position)).astype(np.int32)
     return LabelledBlock(

@@ -1,4 +1,4 @@
-"""Finds the active Spark session, or starts a quiet one."""
+"""Says whether a command is meant for Spark, and finds the active session or starts a quiet one."""
 
 import logging
 import os
@@ -21,18 +21,32 @@ from cardume.progress import log
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_SPARK_VARIABLES = ("SPARK_HOME", "SPARK_CONF_DIR", "SPARK_REMOTE")
+
+
+def is_spark_expected(arguments: Arguments) -> bool:
+    """Return whether the options or the surroundings say that the command is to run on Spark."""
+    is_configured = any(map(os.getenv, _SPARK_VARIABLES)) or _submitted()
+    return bool(arguments[MASTER] or arguments[TABLE] or is_configured or _active_session())
+
+
+def _active_session() -> "SparkSession | None":
+    if "pyspark" not in sys.modules:
+        return None
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.sql import SparkSession
+
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        return None
+
 
 @contextmanager
 def spark_session(arguments: Arguments) -> Iterator["SparkSession"]:
     """A session that was already there is left running, with its settings as they were."""
     _find_spark()
-    from pyspark.errors import PySparkRuntimeError
-    from pyspark.sql import SparkSession
-
-    try:
-        active = SparkSession.active()
-    except PySparkRuntimeError:
-        active = None
+    active = _active_session()
     if arguments[MASTER] and (active or _submitted()):
         log.warning("--master is ignored: Spark is already running")
     if active:

@@ -1,20 +1,17 @@
 """The small tables that options name: initial centres, and the names of clusters."""
 
-from dataclasses import replace
-
 import numpy as np
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as sql
+import pyarrow as pa
 
-from cardume.data.layout import Layout
+from cardume.engine.sessions import Session
+from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name
-from cardume.engine.scope import cache_scope
-from cardume.engine.spark.overrides import overridden
+from cardume.data.number_format import as_floats
 from cardume.errors import InputError
-from cardume.io.read.columns import find_features, quoted
+from cardume.io.read.held import MemoryTable
 from cardume.io.read.dialect import ReadOptions
-from cardume.io.read.location import open_location
-from cardume.io.read.sources import SparkSource
+from cardume.io.inputs import open_location
+from cardume.metrics import DEFAULT_METRIC
 from cardume.numeric.arrays import Floats
 from cardume.progress import log
 
@@ -22,22 +19,20 @@ _MAX_CENTRES = 1_000_000
 MAX_NAMES = 100_000
 
 
-def read_names(spark: SparkSession, location: str, clusters: int) -> dict[int, str]:
+def read_names(spark: Session, location: str, clusters: int) -> dict[int, str]:
     """A table of `cluster` and `name`. Clusters may share a name, and noise may have one."""
     table = open_location(spark, location, ReadOptions(), ["cluster", "name"]).table
-    columns = {normalise_name(name): name for name in table.frame.columns}
+    columns = {normalise_name(name): at for at, name in enumerate(table.schema.names)}
     if not {"cluster", "name"} <= columns.keys():
         raise InputError(
-            f"--names needs the columns cluster and name, and has {', '.join(table.frame.columns)}"
+            f"--names needs the columns cluster and name, and has {', '.join(table.schema.names)}"
         )
-    chosen = (sql.col(quoted(columns[name])).cast("string") for name in ("cluster", "name"))
-    with overridden(spark, table.settings):
-        lines = table.frame.select(*chosen).limit(MAX_NAMES + 1).collect()
+    lines = table.head([columns["cluster"], columns["name"]], MAX_NAMES + 1)
     if len(lines) > MAX_NAMES:
         raise InputError(f"--names is past the limit of {MAX_NAMES:,} lines")
 
     names: dict[int, str] = {}
-    for cell, name in lines:
+    for cell, name in zip(*(c.cast(pa.string()).to_pylist() for c in lines.columns), strict=True):
         whole = (cell or "").strip().removesuffix(".0").removesuffix(",0")
         if not whole.removeprefix("-").isdecimal() or not -1 <= int(whole) < clusters:
             raise InputError(
@@ -54,20 +49,20 @@ def read_names(spark: SparkSession, location: str, clusters: int) -> dict[int, s
     return names
 
 
-def read_centres(spark: SparkSession, location: str, layout: Layout) -> Floats:
+def read_centres(spark: Session, location: str, layout: Layout) -> Floats:
     """Read a table with the features' columns, or a result's `clusters/`, in the order of `cluster`."""
     try:
         table = open_location(spark, location, ReadOptions(), ()).table
-        frame = table.frame.limit(_MAX_CENTRES + 1).coalesce(1)
-        if "cluster" in frame.columns and "cluster" not in layout.names:
-            frame = frame.sortWithinPartitions(frame["cluster"].cast("double"))
-        found = find_features(
-            frame.schema, _centre_columns(frame.columns, layout), table.number_formats
+        names = table.schema.names
+        lines = table.head(range(len(names)), _MAX_CENTRES + 1)
+        if "cluster" in names and "cluster" not in layout.names:
+            lines = lines.take(np.argsort(as_floats(lines["cluster"]), kind="stable"))
+        at_hand = MemoryTable(
+            schema=lines.schema, number_formats=table.number_formats, load=lines.to_batches
         )
-        source = SparkSource(replace(table, frame=frame, batches=None), found)
-        with cache_scope():
-            rows = source.read("error").rows
-            pieces = rows.blocks.map(lambda block: block.points).collect()
+        found = at_hand.find(Columns(features=_centre_columns(names, layout)), DEFAULT_METRIC)
+        rows = at_hand.read(found, "error").rows
+        pieces = rows.blocks.map(lambda block: block.points).collect()
     except InputError as error:
         raise InputError(f"--initial-centers: {str(error).partition('; mend')[0]}") from error
     return np.concatenate([np.empty((0, rows.dimensions)), *pieces])

@@ -3,22 +3,22 @@
 import json
 import math
 
-from pyspark.sql import SparkSession
 
+from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_points
 from cardume.cli.options import JSON
 from cardume.methods.dbscan.settings import SuggestSettings
-from cardume.options.inputs import ON_INVALID
+from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.progress import Timer
 from cardume.run.measure import suggest_eps
 
 
-def run(spark: SparkSession, arguments: Arguments, timer: Timer) -> str:
+def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Propose an eps for INPUT, and return the text for standard output."""
     _, source = open_points(spark, arguments.input, arguments.values)
     settings = SuggestSettings.from_values(arguments.values)
-    found = suggest_eps(source, settings, arguments[ON_INVALID], timer)
+    found = suggest_eps(source, settings, arguments[ON_INVALID], timer, arguments[MIN_ROWS])
     if arguments[JSON]:
         statistics = {
             "eps": found.eps,

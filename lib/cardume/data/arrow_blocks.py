@@ -139,6 +139,8 @@ def _hash_of_column(column: pa.Array) -> int:
         return hash(tuple(map(_hash_of_column, column.flatten())))
     if is_list(kind):
         return hash((_hash_of_column(pc.list_value_length(column)), _hash_of_column(column.flatten())))
+    if pa.types.is_temporal(kind) and kind.bit_width <= 64:
+        return _hash_of_column(column.view(pa.int64() if kind.bit_width == 64 else pa.int32()))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return hash_in_order(as_floats(column) if column.null_count else column.to_numpy())
     return hash_in_order(cast(Floats, encode_time_and_keys(None, [column])))

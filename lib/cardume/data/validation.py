@@ -7,6 +7,7 @@ import numpy as np
 from cardume.data.blocks import Block, InvalidRows
 from cardume.errors import InputError
 from cardume.metrics import Metric
+from cardume.progress import log
 from cardume.spelling import spell
 
 MAX_DIMENSIONS = 65_536
@@ -55,6 +56,14 @@ def refuse_dimensions(dimensions: int, metric: Metric) -> None:
         raise InputError(
             f"{dimensions:,} features are past the limit of {MAX_DIMENSIONS:,}; project them to fewer"
         )
+
+
+def check_row_count(rows: int, min_rows: int) -> None:
+    """Raise if the input has fewer rows than it must, and warn if it has none."""
+    if rows < min_rows:
+        raise InputError(f"the input has {rows:,} rows, fewer than {spell('min_rows', min_rows)}")
+    if not rows:
+        log.warning("the input has no rows")
 
 
 def refuse_invalid_rows(

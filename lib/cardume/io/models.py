@@ -1,5 +1,7 @@
 """Reads and writes the folder of a stored model: `model.json` and Parquet files, never a pickle."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,27 +9,26 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import SparkSession
 
 from cardume.engine.dataset import Dataset
-from cardume.engine.spark.dataset import SparkDataset
-from cardume.engine.spark.overrides import CHUNK_BATCHES, overridden
 from cardume.engine.threads import ThreadDataset
+from cardume.engine.sessions import Session
 from cardume.errors import InputError, confirm_count
-from cardume.io.read.ordering import large_batches
-from cardume.io.schemas import to_spark_schema
+from cardume.io.outputs import tasks_reach
+from cardume.io.read.batching import large_batches
 from cardume.io.storage.base import Storage
 from cardume.io.storage.locations import escape_glob
-from cardume.io.write.rows import count_written, refuse_unshared
+from cardume.numeric.memory import require_memory
 
 _DESCRIPTION = "model.json"
+_BYTES_PER_ROW = 200  # of a model in few dimensions, with the index that searches it
 
 
 @dataclass(frozen=True)
 class ModelFolder:
     """The folder of one model. The model itself decides what its files hold."""
 
-    spark: SparkSession
+    spark: Session
     storage: Storage
     path: str
 
@@ -36,7 +37,7 @@ class ModelFolder:
         """Return the folder's URI, as Spark names it."""
         return self.storage.uri(self.path)
 
-    def find_model(self) -> "ModelFolder":
+    def find_model(self) -> ModelFolder:
         """Return this folder if it is a model, or the model within it if it is a result."""
         for path in (f"{self.path}/model", self.path):
             if self.storage.exists(f"{path}/{_DESCRIPTION}"):
@@ -67,16 +68,21 @@ class ModelFolder:
     def read_batches(self, name: str, count: int, at_driver: bool) -> Dataset[pa.RecordBatch]:
         """Return the rows of a subfolder, and raise ValueError unless there are `count` of them.
 
-        With `at_driver` they are loaded now. Otherwise the executors read them when they are used.
+        With `at_driver` or without Spark, they are loaded now. Otherwise the executors read them when
+        they are used.
         """
         names = self.storage.names(f"{self.path}/{name}")
         files = [file for file in names if file.startswith("part-")]
         batches: Dataset[pa.RecordBatch]
-        if at_driver or not files:
+        if at_driver or not files or self.spark is None:
+            if self.spark is None:
+                require_memory(count * _BYTES_PER_ROW)
             tables = [self.read_table(f"{name}/{file}") for file in files]
             batches = ThreadDataset(batch for table in tables for batch in table.to_batches())
             found = sum(map(len, tables))
         else:
+            from cardume.engine.spark.dataset import SparkDataset
+
             frame = self.spark.read.parquet(escape_glob(f"{self.uri}/{name}"))
             batches = SparkDataset(frame, large_batches)
             found = frame.count()
@@ -85,19 +91,20 @@ class ModelFolder:
         return batches
 
     def write_batches(
-        self, name: str, batches: Dataset[pa.RecordBatch], schema: pa.Schema, count: int
+        self, name: str, batches: Any, schema: pa.Schema, count: int
     ) -> None:
         """Write `count` rows as a subfolder, from the driver or from the executors.
 
         The folder must hold a file already, by which the executors prove that they can see it.
         """
-        if not isinstance(batches, SparkDataset):
+        if isinstance(batches, ThreadDataset):
             table = pa.Table.from_batches(batches.collect(), schema)
             self.write_table(f"{name}/part-00000.parquet", table)
             return
+        from cardume.io.spark.writer import write_frame
+        from cardume.io.spark_types import spark_schema
+
         witness = f"{self.path}/{min(self.storage.names(self.path))}"
-        refuse_unshared(self.spark, self.storage, witness, "folder for the model")
-        folder = f"{self.uri}/{name}"
-        with overridden(self.spark, CHUNK_BATCHES):
-            batches.to_frame(iter, to_spark_schema(schema)).write.parquet(folder)
-        confirm_count(name, count, count_written(self.spark, folder, "parquet"))
+        tasks_reach(self.spark, self.storage, witness, "folder for the model")
+        frame = batches.to_frame(iter, spark_schema(schema))
+        confirm_count(name, count, write_frame(frame, f"{self.uri}/{name}", "parquet"))

@@ -56,6 +56,10 @@ class Method(ABC, Generic[S]):
         """Fill in the defaults that depend on the kind of input, and refuse what cannot go with it."""
         return settings
 
+    def bytes_per_row(self, settings: S) -> int:
+        """Return about how much memory a run on threads takes for each row, besides its features."""
+        return 100
+
     def outcome(self, summary: Mapping[str, Any]) -> str:
         """Return the end of the line that the command prints, after the counts of rows and clusters."""
         return f", {summary['noise']:,} noise" if summary.get("noise") else ""

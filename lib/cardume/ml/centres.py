@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from cardume.data.array_blocks import array_rows
 from cardume.data.features import FeatureColumns
 from cardume.io.read.columns import quoted
-from cardume.io.read.sources import SparkSource
+from cardume.io.read.table import TableSource
 from cardume.methods.centres.clustering import CentreClustering, CentreFit
 from cardume.methods.centres.model import CentreModel
 from cardume.ml.model import ModelStage
@@ -162,7 +162,7 @@ class CentreEstimator(Stage, Estimator[M]):
         request = self._model_request(dataset)
         centres = self._given_centres()
         if centres is not None:
-            layout = cast(SparkSource, request.source).layout
+            layout = cast(TableSource, request.source).layout
             columns = FeatureColumns(None if layout.is_array else layout.names)
             matrix = columns.find_centres(centres, layout.metric, "initialCenters")
             request = replace(request, initial_centers=matrix)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 
 from cardume.data.layout import Columns
-from cardume.io.read.sources import SparkSource
-from cardume.io.read.table import SparkTable
+from cardume.io.read.table import TableSource
+from cardume.io.spark.table import SparkTable
 from cardume.options.inputs import CLUSTER, FEATURES, TRUTH
 from cardume.quality.scores import Scores
 from cardume.quality.settings import ScoreSettings
@@ -91,6 +91,6 @@ def evaluate(
             cluster=CLUSTER.check(predictionCol),
             truth=TRUTH.check(truthCol),
         )
-        table = SparkTable(dataset)
-        source = SparkSource(table, table.find(columns, settings.distance))
+        table = SparkTable.of(dataset, columns.features or ())
+        source = TableSource(table, table.find(columns, settings.distance))
         return measure.evaluate(source.without_other_columns(), settings, onInvalid)

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
 from pyspark.ml import Model
 from pyspark.ml.param import Param
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StringType
 
 from cardume.data.added import AddedColumn
 from cardume.errors import InputError
 from cardume.io.models import ModelFolder
-from cardume.io.read.sources import SparkSource
-from cardume.io.read.table import SparkTable
+from cardume.io.read.table import TableSource
+from cardume.io.spark.table import SparkTable
 from cardume.ml.stage import Stage
 from cardume.ml.transform import Labeller, with_labels_added
 from cardume.options.inputs import ON_INVALID
@@ -63,14 +63,16 @@ class ModelStage(Stage, Model):
 
     @spelled_with(as_param)
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        names = self._added_names(dataset.schema)
+        names = self._added_names(dataset.columns)
         on_invalid = self._value(ON_INVALID)
-        table = SparkTable(dataset)
-        source = SparkSource(table, self._fitted.find_columns(table, self._columns()))
+        columns = self._columns()
+        table = SparkTable.of(dataset, columns.features or self._fitted.features)
+        layout = self._fitted.find_columns(table, columns)
+        source = TableSource(table, layout)
         if self._fitted.model.is_small and not _needs_all_dates(source):
             label, added = self._labeller()
             return with_labels_added(
-                source, on_invalid, label, {key: added[key] for key in names}, names
+                table, layout, on_invalid, label, {key: added[key] for key in names}, names
             )
         request = PredictRequest(self._fitted, source, on_invalid, self._value(PARTITIONS))
         with predict(request) as result:
@@ -105,9 +107,9 @@ class ModelStage(Stage, Model):
         }
 
 
-def _needs_all_dates(source: SparkSource) -> bool:
+def _needs_all_dates(source: TableSource) -> bool:
     """Return whether only a look at all rows can tell if the day or the month comes first."""
     parser = source.layout.time_parser
     if parser is None or parser.order:
         return False
-    return source.table.frame.schema[parser.position].dataType == StringType()
+    return source.table.fields.schema.field(parser.position).type == pa.string()

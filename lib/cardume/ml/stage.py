@@ -1,31 +1,30 @@
 """What every stage does around a run: build the request from its params, and return a DataFrame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StringType, StructField, StructType
 
 from cardume.data.layout import Columns
 from cardume.data.sources import EdgeSource
 from cardume.errors import InputError
 from cardume.io.read.columns import refuse_clashes
-from cardume.io.read.sources import SparkSource, spark_edges
-from cardume.io.read.table import SparkTable
-from cardume.io.write.dataframe import LabelledTable
+from cardume.io.read.table import TableSource
+from cardume.io.spark.table import SparkTable
+from cardume.io.spark.writer import to_frame
 from cardume.methods.clustering import Clustering
 from cardume.methods.dbscan.settings import TIME_EPS
 from cardume.ml.options import EDGE_COLS, FEATURES_COL, ID_COL, TIME_COL, WEIGHT_COL
 from cardume.ml.saving import Saved
 from cardume.options.edges import EdgeSettings, refuse_with_edges
-from cardume.options.inputs import DATE_ORDER, FEATURES, GROUP_BY, ON_INVALID, WEIGHT
+from cardume.options.inputs import DATE_ORDER, FEATURES, GROUP_BY, MIN_ROWS, ON_INVALID, WEIGHT
 from cardume.run.fit import FitRequest, fit
 from cardume.run.result import Result
 from cardume.spelling import as_param, spelled_with
 
-_NODE_COLUMNS = StructType([StructField(name, StringType()) for name in ("node", "side")])
+_NODE_COLUMNS = ("node", "side")
 
 
 class Stage(Saved):
@@ -60,34 +59,36 @@ class Stage(Saved):
 
     def _request(self, dataset: DataFrame) -> FitRequest[Any]:
         """Return the request to cluster the dataset's rows, or with `edgeCols` its nodes."""
-        table = SparkTable(dataset)
         settings = self._settings()
-        source: SparkSource | EdgeSource
+        source: TableSource | EdgeSource
         if edges := self._value(EDGE_COLS):
             refuse_with_edges({WEIGHT.name: self._value(WEIGHT_COL)})
-            source = spark_edges(table, edges)
+            source = SparkTable.of(dataset).edges(edges)
         else:
-            layout = table.find(self._columns(), settings.distance, self._value(TIME_EPS))
-            source = SparkSource(table, layout)
+            columns = self._columns()
+            table = SparkTable.of(dataset, columns.features or ())
+            layout = table.find(columns, settings.distance, self._value(TIME_EPS))
+            source = TableSource(table, layout)
         edge_values = {option.name: self._value(option) for option in EdgeSettings.options()}
         return FitRequest(
             self.SPEC.method,
             settings,
             source,
             on_invalid=self._value(ON_INVALID),
+            min_rows=self._value(MIN_ROWS),
             edge_settings=EdgeSettings.from_values(edge_values),
         )
 
     def _model_request(self, dataset: DataFrame) -> FitRequest[Any]:
         """Return the request to fit a model, for which only the columns that it reads are loaded."""
         request = self._request(dataset)
-        if not isinstance(request.source, SparkSource):
+        if not isinstance(request.source, TableSource):
             raise InputError(
                 "a graph gives no model for new rows; label its nodes with fitTransform"
             )
         return replace(request, source=request.source.without_other_columns(), keep_model=True)
 
-    def _added_names(self, beside: StructType) -> dict[str, str]:
+    def _added_names(self, beside: Sequence[str]) -> dict[str, str]:
         """Return the name of each added column that is wanted. None may replace one of `beside`."""
         names = {column: self._value(option) for column, option in self.SPEC.outputs.items()}
         wanted = {column: name for column, name in names.items() if name}
@@ -100,12 +101,12 @@ class Stage(Saved):
         """Cluster the dataset, and return its labelled rows and the method's result."""
         request = self._request(dataset)
         is_graph = isinstance(request.source, EdgeSource)
-        names = self._added_names(_NODE_COLUMNS if is_graph else dataset.schema)
+        names = self._added_names(_NODE_COLUMNS if is_graph else dataset.columns)
         with fit(request) as result:
             return self._to_frame(result, names), result.clustering
 
     def _to_frame(self, result: Result, names: Mapping[str, str]) -> DataFrame:
         """Return the labelled rows, and keep the caches that they read until `unpersist`."""
-        frame = LabelledTable.of(result.table, result.labelled, result.added, names).to_frame()
+        frame = to_frame(result.whole_rows(names))
         self._caches.push(result.caches.pop_all())
         return frame

@@ -6,8 +6,9 @@ columns that the model reads cross into Python.
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -22,11 +23,13 @@ from cardume.engine.spark.guard import guarded
 from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import own_python
 from cardume.engine.spark.task import as_task
-from cardume.io.read.columns import quoted
-from cardume.io.read.dataframe import stream
-from cardume.io.read.sources import SparkSource
-from cardume.io.read.table import SparkTable
-from cardume.io.write.dataframe import LabelledTable
+from cardume.data.arrow_blocks import added_cells
+from cardume.data.labelled_rows import field_of
+from cardume.data.layout import Layout
+from cardume.engine.spark.dataset import SparkDataset
+from cardume.io.spark.table import SparkTable
+from cardume.io.spark.writer import word_at
+from cardume.io.spark_types import spark_schema
 from cardume.ml.udf_arguments import Decoder, encode_columns
 
 Labeller = Callable[[Dataset[Block]], Dataset[LabelledBlock]]
@@ -36,35 +39,31 @@ _BATCH_ROWS = 65_536
 
 
 def with_labels_added(
-    source: SparkSource,
+    table: SparkTable,
+    layout: Layout,
     on_invalid: str,
     label: Labeller,
     added: Mapping[str, AddedColumn],
     names: Mapping[str, str],
 ) -> DataFrame:
     """Return the dataset with the added columns. `label` must keep each block's rows in order."""
-    dataset = source.table.frame
-    layout = source.layout
-    used = [dataset.columns[at] for at in layout.used]
+    dataset = table.frame
     lowered = [name.lower() for name in dataset.columns]
-    if any(lowered.count(name.lower()) > 1 for name in used):  # Spark cannot refer to them by name
-        plain = dataset.toDF(*(f"{_RESULT}_{at}" for at in range(len(lowered))))
-        renamed = with_labels_added(
-            SparkSource(SparkTable(plain), layout), on_invalid, label, added, names
-        )
+    used = table.fields.select(layout.used).columns
+    if any(lowered.count(lowered[at]) > 1 for at in used):  # Spark cannot refer to them by name
+        plain = replace(table, frame=dataset.toDF(*(f"{_RESULT}_{at}" for at in range(len(lowered)))))
+        renamed = with_labels_added(plain, layout, on_invalid, label, added, names)
         return renamed.toDF(*dataset.columns, *(names[name] for name in added))
 
-    narrow = source.without_other_columns()
-    table = narrow.table
-    layout = narrow.layout
-    labelled = label(stream(table.frame, layout, on_invalid))
-    read = LabelledTable(table.frame.schema, labelled, added, names).batches.read
-    argument, decode = encode_columns(
-        [dataset[quoted(name)] for name in used], table.frame.schema, layout
-    )
+    inputs = [table.column(dataset, at) for at in layout.used]
+    narrow, layout = table.narrowed(layout)
+    labelled = label(narrow.stream(layout, on_invalid))
+    read = cast(SparkDataset, labelled.map(lambda block: added_cells(block, added))).read
+    argument, decode = encode_columns(inputs, narrow.frame.schema, layout)
     # A column of words, such as the role, leaves the UDF as codes, and Spark looks the words up.
-    codes = {name: kind._replace(words=()) for name, kind in added.items()}
-    result = LabelledTable(StructType(), labelled, codes, {name: name for name in added}).schema
+    result = spark_schema(
+        pa.schema(field_of(name, kind._replace(words=())) for name, kind in added.items())
+    )
     task = as_task(partial(_label_batches, decode, read, result.names))
     with own_python(dataset.sparkSession):
         labels = _vectorised(dataset.sparkSession, task, result)(argument)
@@ -72,18 +71,16 @@ def with_labels_added(
     columns = []
     for name, kind in added.items():
         values = sql.col(_RESULT)[name]
-        if kind.words:
-            values = sql.get(sql.array(*map(sql.lit, kind.words)), values.cast("int"))
-        columns.append(values.alias(names[name]))
+        columns.append((word_at(values, kind.words) if kind.words else values).alias(names[name]))
     return dataset.select("*", labels.alias(_RESULT)).select("*", *columns).drop(_RESULT)
 
 
 def _label_batches(
-    decode: Decoder, read: Callable[[Batches], Batches], added: list[str], batches: Batches
+    decode: Decoder, read: Callable[[Batches], Iterable[list[pa.Array]]], added: list[str], batches: Batches
 ) -> Iterator[pa.RecordBatch]:
     """Yield the added columns alone, for all of one task's rows."""
-    for batch in read(map(decode, batches)):
-        labels = pa.record_batch(batch.columns[-len(added) :], names=added)
+    for cells in read(map(decode, batches)):
+        labels = pa.record_batch(cells, names=added)
         for start in range(0, len(labels), _BATCH_ROWS):
             yield labels.slice(start, _BATCH_ROWS)
 

@@ -14,7 +14,7 @@ from pyspark.sql import types as sql_types
 from pyspark.sql.pandas.types import to_arrow_type
 
 from cardume.data.layout import Layout
-from cardume.io.read.vectors import is_vector, vector_fields
+from cardume.io.spark.vectors import is_vector, vector_fields
 
 Decoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
@@ -33,6 +33,7 @@ def encode_columns(
 ) -> tuple[Column, Decoder]:
     """Return the columns as one flat struct, and the function that restores them from its fields."""
     exact = {at for _, at in layout.keys}  # the positions of the columns that must not be rounded
+    exact |= layout.number_formats.keys()
     if layout.time_parser:
         exact.add(layout.time_parser.position)
     fields: list[Column] = []

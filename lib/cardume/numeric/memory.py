@@ -1,7 +1,34 @@
-"""Memory that is reused between blocks."""
+"""Memory: how much is free, and a pool that is reused between blocks."""
+
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
+
+from cardume.errors import SparkNeeded
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_USABLE = 0.8
+
+
+def free_bytes() -> int:
+    """Return how much memory the process can take, within the limit of any container."""
+    free = [psutil.virtual_memory().available]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # "max" stands for no limit
+            free.append(int(Path(path).read_text()) - psutil.Process().memory_info().rss)
+    return min(free)
+
+
+def require_memory(size: float) -> None:
+    """Raise `SparkNeeded` unless a run on threads has room for so many bytes."""
+    if size > _USABLE * (free := free_bytes()):
+        raise SparkNeeded(
+            f"without it the run would take about {size / 1e9:.1f} GB of memory, "
+            f"and {free / 1e9:.1f} GB are free"
+        )
 
 
 def pooled_bytes(size: int) -> np.ndarray:

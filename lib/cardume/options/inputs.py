@@ -12,7 +12,7 @@ from cardume.options.kinds import (
 from cardume.options.option import Kind, Option
 
 FEATURES = Option(
-    "features", texts("A,B,C"), "numeric columns by name or glob, or one array or vector column"
+    "features", texts("A,B,C"), "numeric columns or fields of structs, by name or glob; or one array or vector column"
 )
 WEIGHT = Option("weight", text("COL"), "a column of weights; a row of weight w counts as w rows")
 GROUP_BY = Option("group_by", texts("A,B"), "cluster the rows of each key in these columns apart")
@@ -39,6 +39,7 @@ ON_INVALID = Option(
     "stop at a null, NaN, infinite or unreadable feature, or keep its row with a null cluster",
     "error",
 )
+MIN_ROWS = Option("min_rows", whole_number(0), "stop if the input has fewer rows than this", 0)
 
 WHERE = Option(
     "where", text("SQL"), "a condition that picks the rows, such as \"day = '2026-12-31'\""
@@ -50,7 +51,7 @@ MISSING = Option(
 )
 INPUT_FORMAT = Option(
     "input_format",
-    one_of("parquet", "csv", "json", "orc"),
+    one_of("parquet", "csv", "json", "orc", "delta", "iceberg"),
     "the format of the input; default: from the files' names or first bytes",
 )
 ENCODING = Option(

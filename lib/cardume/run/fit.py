@@ -7,12 +7,13 @@ from typing import Any, Generic, TypeVar
 
 from cardume.data.graph.edge_list import read_graph
 from cardume.data.sources import EdgeSource, PointSource, Table
+from cardume.data.validation import check_row_count
 from cardume.engine.scope import cache_scope
 from cardume.methods.clustering import FitContext
 from cardume.methods.spec import Method
 from cardume.numeric.arrays import Floats
 from cardume.options.edges import NO_EDGE_SETTINGS, EdgeSettings, check_kind_of_input
-from cardume.options.inputs import ON_INVALID
+from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.options.settings import MethodSettings
 from cardume.progress import Timer
 from cardume.run.result import Result
@@ -28,6 +29,7 @@ class FitRequest(Generic[S]):
     settings: S
     source: PointSource | EdgeSource
     on_invalid: str = ON_INVALID.default
+    min_rows: int = MIN_ROWS.default
     edge_settings: EdgeSettings = NO_EDGE_SETTINGS
     initial_centers: Floats | None = None  # (k, d) in the input's units
     keep_model: bool = False  # if so, the fit also measures what a prediction needs to detect drift
@@ -38,6 +40,7 @@ class FitRequest(Generic[S]):
         check_kind_of_input(has_edges, self.settings, self.edge_settings)
         object.__setattr__(self, "settings", self.method.for_input(self.settings, has_edges))
         object.__setattr__(self, "on_invalid", ON_INVALID.check(self.on_invalid))
+        object.__setattr__(self, "min_rows", MIN_ROWS.check(self.min_rows))
 
 
 @contextmanager
@@ -51,20 +54,22 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
     with cache_scope() as caches:
         if isinstance(source, EdgeSource):
             graph = read_graph(
-                source, request.edge_settings, request.on_invalid, settings.partitions, timer
+                source, request.edge_settings, request.on_invalid, request.min_rows, settings.partitions, timer
             )
             found = method.fit_graph(graph, settings, context)
             graph.graph.shards.release()
             table = found.table
         else:
-            table = read_points(source, request.on_invalid, timer)
+            table = read_points(source, request.on_invalid, timer, request.min_rows)
             found = method.fit(table, settings, context)
             table = found.table or table
         assert table is not None
         yield Result(method, table, found, method.added, timer, caches)
 
 
-def read_points(source: PointSource, on_invalid: str, timer: Timer) -> Table:
+def read_points(source: PointSource, on_invalid: str, timer: Timer, min_rows: int = 0) -> Table:
     """Read and validate a source, as a phase of the run."""
     with timer.phase("read", f"reading {source.name}"):
-        return source.read(on_invalid)
+        table = source.read(on_invalid)
+    check_row_count(table.rows.count + table.rows.invalid, min_rows)
+    return table

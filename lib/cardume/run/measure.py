@@ -17,12 +17,12 @@ from cardume.run.fit import read_points
 
 
 def evaluate(
-    source: PointSource, settings: ScoreSettings, on_invalid: str, timer: Timer | None = None
+    source: PointSource, settings: ScoreSettings, on_invalid: str, timer: Timer | None = None, min_rows: int = 0
 ) -> Scores:
     """Score the labels of a source. A row that has no label need not have valid features."""
     timer, on_invalid = timer or Timer(), ON_INVALID.check(on_invalid)
     with cache_scope():
-        rows = read_points(source, "keep", timer).rows
+        rows = read_points(source, "keep", timer, min_rows).rows
         if rows.invalid and on_invalid == "error":
             found = rows.blocks.flat_map(lambda block: labelled_invalid_rows(block).invalid_rows())
             refuse_invalid_rows(found.collect())
@@ -31,12 +31,12 @@ def evaluate(
 
 
 def suggest_eps(
-    source: PointSource, settings: SuggestSettings, on_invalid: str, timer: Timer | None = None
+    source: PointSource, settings: SuggestSettings, on_invalid: str, timer: Timer | None = None, min_rows: int = 0
 ) -> Suggestion:
     """Propose an eps for DBSCAN, from how far sampled rows must reach to be core."""
     timer = timer or Timer()
     with cache_scope():
-        table = read_points(source, ON_INVALID.check(on_invalid), timer)
+        table = read_points(source, ON_INVALID.check(on_invalid), timer, min_rows)
         with timer.phase("measure", f"measuring sampled rows against all {table.rows.count:,}"):
             return find_knee(
                 gathered_if_small(table.rows, settings.partitions), table.layout, settings

@@ -16,7 +16,7 @@ from cardume.spelling import spell
 
 if TYPE_CHECKING:
     from cardume.io.models import ModelFolder
-    from cardume.io.read.table import SparkTable
+    from cardume.io.read.table import InputTable
 
 FORMAT_VERSION = 1
 
@@ -30,7 +30,7 @@ class FittedModel:
     features: list[str]
     time_and_keys: TimeAndKeyColumns = NO_TIME_OR_KEYS
 
-    def find_columns(self, table: SparkTable, given: Columns) -> Layout:
+    def find_columns(self, table: InputTable, given: Columns) -> Layout:
         """Find the model's columns in new rows. Those that are not `given` have their fitted names."""
         fitted = self.time_and_keys
         for option in ("time", "group_by"):

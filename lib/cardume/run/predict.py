@@ -12,7 +12,7 @@ from cardume.data.added import AddedColumn
 from cardume.data.sources import PointSource, Table
 from cardume.engine.scope import cache_scope
 from cardume.methods.clustering import Clustering
-from cardume.options.inputs import ON_INVALID
+from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.progress import Timer
 from cardume.run.drift import measure_drift
 from cardume.run.fit import read_points
@@ -29,6 +29,7 @@ class PredictRequest:
     source: PointSource
     on_invalid: str = ON_INVALID.default
     partitions: int | None = None
+    min_rows: int = MIN_ROWS.default
     names: Mapping[int, str] | None = None  # of the clusters, for one more column
     describe_clusters: bool = False  # whether the table of clusters or the drift will be read
 
@@ -76,7 +77,7 @@ def predict(request: PredictRequest, timer: Timer | None = None) -> Iterator[Res
     """Read the source and label it. What the run has cached is freed when the block ends."""
     timer, model = timer or Timer(), request.fitted.model
     with cache_scope() as caches:
-        table = read_points(request.source, request.on_invalid, timer)
+        table = read_points(request.source, request.on_invalid, timer, request.min_rows)
         with timer.phase("predict", "labelling the rows"):
             labelled = model.predict(table.rows, request.partitions)
         if request.describe_clusters and model.is_costly:

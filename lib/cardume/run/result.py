@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cardume.data.added import AddedColumn
 from cardume.data.blocks import LabelledBlock
+from cardume.data.labelled_rows import LabelledRows
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
 from cardume.errors import InputError
@@ -37,6 +38,10 @@ class Result:
     def labelled(self) -> Dataset[LabelledBlock]:
         """Return every row once, with the added columns."""
         return self.clustering.labelled
+
+    def whole_rows(self, names: Mapping[str, str]) -> LabelledRows:
+        """Return the input's rows with those added columns that `names` has a name for."""
+        return LabelledRows(self.table, self.labelled, self.added, names)
 
     def cluster_pages(self) -> Iterator[pa.Table]:
         """Yield the table of clusters in pages, because it may be too large to hold at once."""

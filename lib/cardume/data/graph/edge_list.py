@@ -13,7 +13,7 @@ from cardume.data.graph.nodes import Nodes, as_ids, distinct, of_one_kind
 from cardume.data.graph.shards import ALL_ONE, Arcs, Graph, Merging, assemble
 from cardume.data.number_format import NumberFormat, as_floats
 from cardume.data.sources import EdgeSource
-from cardume.data.validation import refuse_invalid_rows
+from cardume.data.validation import check_row_count, refuse_invalid_rows
 from cardume.data.weighted import MAX_MAGNITUDE
 from cardume.engine.dataset import Dataset
 from cardume.errors import InputError
@@ -73,6 +73,7 @@ def read_graph(
     source: EdgeSource,
     settings: EdgeSettings,
     on_invalid: str,
+    min_rows: int,
     partitions: int | None,
     timer: Timer,
 ) -> InputGraph:
@@ -90,6 +91,7 @@ def read_graph(
         )
         checked = batches.map(partial(check, settings))
         counts = _count_edges(checked, settings, on_invalid)
+        check_row_count(counts.rows, min_rows)
         sides = [Nodes.of(ids, source.is_text) for ids in counts.sides]
         nodes = _node_table(sides)
 

@@ -11,6 +11,7 @@ from cardume.errors import InputError
 from cardume.io.nested import extension_name
 from cardume.io.read.splits import InputFile
 
+F = TypeVar("F")
 T = TypeVar("T")
 
 BATCH_BYTES = 64 * 2**20
@@ -31,7 +32,7 @@ def reading(file: InputFile, file_format: str) -> Iterator[None]:
         raise InputError(f"cannot read {file.uri} as {file_format}: {cause}") from error
 
 
-def for_each_file(read: Callable[[InputFile], T], files: Sequence[InputFile]) -> list[T]:
+def for_each_file(read: Callable[[F], T], files: Sequence[F]) -> list[T]:
     """Call `read` on the files, many at a time, and return the results in order."""
     with ThreadPoolExecutor(_FOOTER_THREADS) as pool:
         return list(pool.map(read, files))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -12,6 +13,13 @@ from cardume.errors import InputError
 
 NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 EMPTY_KEY = "__EMPTY_STRING__"  # Spark refuses a folder named `key=`, and Hive would write null
+
+
+def keys_in(folders: str) -> dict[str, str | None]:
+    """Return the keys that a path of folders spells, outermost first."""
+    pairs = (name.partition("=") for name in folders.split("/") if "=" in name)
+    special = {NULL_KEY: None, EMPTY_KEY: ""}
+    return {unquote(key): special.get(value, unquote(value)) for key, _, value in pairs}
 
 
 def key_schema(files: Sequence[Mapping[str, str | None]]) -> pa.Schema:

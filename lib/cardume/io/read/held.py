@@ -112,7 +112,6 @@ class MemoryTable(HeldTable):
     """A table that the engine on threads loads into memory."""
 
     load: Callable[[], list[pa.RecordBatch]]
-    size: int = 0  # about how many bytes of text it is parsed from
 
     @property
     def slots(self) -> int:

@@ -45,11 +45,11 @@ def _filtered(batches: Iterable[pa.RecordBatch], chosen: Flags) -> Iterator[pa.R
         yield batch if own.all() else take_any(batch, np.flatnonzero(own))
 
 
-def plan_parts(splits: Sequence[Split], slots: int) -> list[Part]:
-    """Pack the splits, in order, into at least one part, and if they are large, as many for each slot."""
+def plan_parts(splits: Sequence[Split], slots: int, wanted: int | None = None) -> list[Part]:
+    """Pack the splits in order into at least one part: as `wanted`, or as many for each slot."""
     loads = np.array([max(s.rows / PART_ROWS, s.size / PART_BYTES, 1e-9) for s in splits])
-    wanted = math.ceil(loads.sum() / slots) * slots
-    wanted = min(wanted, max(math.ceil(loads.sum()), sum(s.size for s in splits) // _LEAST_BYTES))
+    worthwhile = max(math.ceil(loads.sum()), sum(split.size for split in splits) // _LEAST_BYTES)
+    wanted = wanted or min(math.ceil(loads.sum() / slots) * slots, worthwhile)
     middles = np.cumsum(loads) - loads / 2
     homes = (middles / (loads.sum() or 1) * wanted).astype(int)
     runs = [[splits[at] for at in run] for _, run in groupby(range(len(splits)), homes.__getitem__)]

@@ -23,7 +23,7 @@ from cardume.engine.threads import ThreadDataset
 from cardume.errors import CardumeError
 from cardume.io.read.batching import large_batches
 from cardume.io.read.fields import Fields
-from cardume.io.read.parts import Part, PartReader
+from cardume.io.read.parts import Part, PartReader, plan_parts
 from cardume.io.read.table import InputTable, first_rows
 from cardume.io.read.validation import BlockStatistics, rows_of, settle, validate
 
@@ -52,10 +52,9 @@ class SplitTable(InputTable):
     def slots(self) -> int:
         return self.task_slots
 
-    @property
-    def rows(self) -> int:
-        """Return an upper bound on the number of rows."""
-        return sum(split.rows for part in self.parts for split in part.splits)
+    def in_parts(self, count: int) -> "SplitTable":
+        splits = [split for part in self.parts for split in part.splits]
+        return replace(self, parts=plan_parts(splits, self.slots, count))
 
     def read(self, layout: Layout, on_invalid: str) -> Table:
         fields = self.fields.select(layout.used)
@@ -88,7 +87,7 @@ class SplitTable(InputTable):
         is_simple = 0 < layout.dimensions <= _SAMPLED_DIMENSIONS and not layout.time_parser
         if isinstance(blocks, ThreadDataset) or not is_simple or layout.is_array:
             return 0
-        return min(1, _SAMPLE_ROWS / max(self.rows, 1))
+        return min(1, _SAMPLE_ROWS / max(self.most_rows, 1))
 
     def read_fields(self, positions: Sequence[int]) -> Dataset[pa.RecordBatch]:
         read = partial(PartReader, schema=self.schema, fields=self.fields.select(positions))

@@ -30,6 +30,7 @@ class InputTable(ABC):
     # By position, the formats of the text columns that hold numbers.
     number_formats: Mapping[int, NumberFormat] = field(default_factory=dict)
     is_text: bool = False  # whether it comes from a file in which everything is text
+    most_rows: int = 0  # that it may have, if Arrow reads it
 
     @cached_property
     def fields(self) -> Fields:
@@ -106,6 +107,10 @@ class InputTable(ABC):
             missing=missing,
             weight_format=self.number_formats.get(positions[-1]),
         )
+
+    def in_parts(self, count: int) -> "InputTable":
+        """Return the table in so many parts, as far as its reader can divide it."""
+        return self
 
     def narrowed(self, layout: Layout) -> tuple["InputTable", Layout]:
         """Return a table and a layout without the other columns, if reading those would cost time."""

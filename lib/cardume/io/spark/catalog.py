@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 
 from pyspark.sql import DataFrame, SparkSession
 
+from cardume.data.labelled_rows import LabelledRows
+from cardume.io.spark.writer import to_frame
 from cardume.engine.spark.session import plan_of
 from cardume.errors import InputError, confirm_count, root_cause
 
@@ -38,10 +40,10 @@ class CatalogTable:
         self._owner = hashlib.sha256(output.encode()).hexdigest()[:8]
         self._draft = f"{name}{_DRAFT}{self._owner}_{int(time.time())}"
 
-    def check(self, read: DataFrame) -> str | None:
+    def check(self, read: DataFrame | None) -> str | None:
         """Raise if the table must not be replaced, or return its folder if it exists.
 
-        `read` is the run's input. Nothing is changed.
+        `read` is the run's input, if Spark reads it. Nothing is changed.
         """
         catalog = self._spark.catalog
         try:
@@ -54,7 +56,7 @@ class CatalogTable:
             raise InputError(f"cannot write --table {self.name}: {root_cause(error)}") from error
         if existing.isTemporary or existing.tableType == "VIEW":
             raise InputError(f"--table {self.name} is a view; choose another name")
-        if _reads(read, ".".join([*(existing.namespace or ()), existing.name])):
+        if read is not None and _reads(read, ".".join([*(existing.namespace or ()), existing.name])):
             raise InputError(f"--table {self.name} is read by this run; choose another name")
         self._require_overwrite(name)
         details = self._spark.sql(f"DESCRIBE TABLE EXTENDED {_quoted(name)}").collect()
@@ -72,10 +74,10 @@ class CatalogTable:
         self._recover()
 
     @contextmanager
-    def replaced_by(self, rows: DataFrame, count: int) -> Iterator[None]:
+    def replaced_by(self, rows: LabelledRows, count: int) -> Iterator[None]:
         """Save the `count` rows now, and put them in place if the block succeeds."""
         try:
-            rows.write.saveAsTable(_quoted(self._draft))
+            to_frame(rows).write.saveAsTable(_quoted(self._draft))
             confirm_count("rows", count, self._spark.table(_quoted(self._draft)).count())
             yield
             self._swap()

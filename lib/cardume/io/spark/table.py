@@ -90,6 +90,9 @@ class SparkTable(HeldTable):
         batches = narrow._batches(partial(map, fields.extract), repeatable=False)
         return first_rows(self.fields.select(positions), self._with_settings(batches.collect), rows)
 
+    def in_parts(self, count: int) -> "SparkTable":
+        return replace(self, frame=self.frame.repartition(count), batches=None)
+
     def narrowed(self, layout: Layout) -> tuple["SparkTable", Layout]:
         if self.batches is not None:  # its rows are parsed in Python, so all columns cross anyway
             return self, layout

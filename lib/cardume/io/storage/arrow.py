@@ -1,4 +1,4 @@
-"""Reaches files through `pyarrow.fs`, for a Spark Connect client, which has no JVM."""
+"""Reaches files through `pyarrow.fs`, which needs no JVM."""
 
 from contextlib import suppress
 
@@ -11,24 +11,25 @@ from cardume.io.storage.base import Storage
 class ArrowStorage(Storage):
     """A remote file system that Arrow supports.
 
-    `prefix` is the scheme and authority that Spark puts before a path. `root` is what Arrow puts
-    there, such as a bucket's name.
+    `prefix` is the scheme and authority that Spark puts before a path.
     """
 
+    system: arrow_fs.FileSystem
+
     def __init__(self, system: arrow_fs.FileSystem, prefix: str, root: str) -> None:
-        self._system = system
+        self.system = system
         self._prefix = prefix
-        self._root = root
+        self.root = root
         self.renames_atomically = system.type_name == "hdfs"
 
     def _kind(self, path: str) -> arrow_fs.FileType:
-        return self._system.get_file_info(self._root + path).type
+        return self.system.get_file_info(self.root + path).type
 
     def _list(self, folder: str, recursive: bool) -> list[arrow_fs.FileInfo]:
         selector = arrow_fs.FileSelector(
-            self._root + folder, allow_not_found=True, recursive=recursive
+            self.root + folder, allow_not_found=True, recursive=recursive
         )
-        return self._system.get_file_info(selector)
+        return self.system.get_file_info(selector)
 
     def uri(self, path: str) -> str:
         return self._prefix + path
@@ -39,7 +40,7 @@ class ArrowStorage(Storage):
     def files(self, folder: str) -> list[str]:
         if self._kind(folder) == arrow_fs.FileType.File:
             return [""]
-        start = len(self._root + folder) + 1
+        start = len(self.root + folder) + 1
         return sorted(
             info.path[start:] for info in self._list(folder, recursive=True) if info.is_file
         )
@@ -48,25 +49,25 @@ class ArrowStorage(Storage):
         return [info.base_name for info in self._list(folder, recursive=False)]
 
     def read(self, path: str, limit: int | None = None) -> bytes:
-        with self._system.open_input_file(self._root + path) as file:
+        with self.system.open_input_file(self.root + path) as file:
             return file.read(min(file.size(), limit or file.size()))
 
     def write(self, path: str, data: bytes) -> None:
-        with self._system.open_output_stream(self._root + path, compression=None) as file:
+        with self.system.open_output_stream(self.root + path, compression=None) as file:
             file.write(pa.py_buffer(data))
 
     def copy(self, source: str, target: str) -> None:
-        self._system.copy_file(self._root + source, self._root + target)
+        self.system.copy_file(self.root + source, self.root + target)
 
     def rename(self, source: str, target: str) -> None:
-        self._system.move(self._root + source, self._root + target)
+        self.system.move(self.root + source, self.root + target)
 
     def delete(self, path: str) -> None:
         kind = self._kind(path)
         if kind == arrow_fs.FileType.File:
-            self._system.delete_file(self._root + path)
+            self.system.delete_file(self.root + path)
         elif kind == arrow_fs.FileType.Directory:
-            self._system.delete_dir(self._root + path)
+            self.system.delete_dir(self.root + path)
 
     def delete_if_empty(self, folder: str) -> None:
         with suppress(OSError):

@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 
+from pyarrow import fs as arrow_fs
+
 
 class Storage(ABC):
     """One file system. Paths are absolute within it, and every failure is an OSError."""
 
     renames_atomically: bool
+    system: arrow_fs.FileSystem | None = None  # the same files through Arrow, unless only Hadoop has them
+    root = ""  # what Arrow puts before a path, such as a bucket's name
 
     @abstractmethod
     def uri(self, path: str) -> str:

@@ -1,5 +1,6 @@
 """Reaches files through Hadoop, in the session's JVM."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
+from cardume.engine.spark.session import is_connect
 from cardume.io.storage.base import Storage
 
 _ATOMIC_SCHEMES = {"hdfs", "viewfs", "webhdfs", "swebhdfs", "ofs"}
+_NOT_THE_USERS = re.compile(r"-default\.xml$|^Set by Spark( to default values| from AWS_.*)?$")
 
 
 @contextmanager
@@ -23,6 +26,28 @@ def java_errors() -> Iterator[None]:
         raise failure(error.java_exception.getMessage() or kind) from error
     except PySparkException as error:
         raise OSError(str(error)) from error
+
+
+def resolve(spark: Any, location: str) -> tuple[str, Storage, str]:
+    """Return the location's scheme, file system and path, as Hadoop resolves them."""
+    with java_errors():
+        path = spark._jvm.org.apache.hadoop.fs.Path(location)
+        system = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
+        uri = system.makeQualified(path).toUri()
+        return uri.getScheme(), HadoopStorage(spark._jvm, system), uri.getPath()
+
+
+def has_access_settings(spark: Any, store: str) -> bool:
+    """Return whether the session says where an object store is, or as whom to reach it.
+
+    Hadoop's defaults do not count, nor what Spark copies from the environment, which Arrow reads too.
+    """
+    pattern = rf"fs\.{store}\..*(endpoint|key|credential|auth|role|token|url)"
+    if is_connect(spark):
+        return any(re.search(pattern, row.key) for row in spark.sql("SET").collect())
+    settings = spark._jsparkSession.sessionState().newHadoopConf()
+    sources = (settings.getPropertySources(key) for key in settings.getValByRegex(pattern))
+    return any(not source or not _NOT_THE_USERS.search(source[-1]) for source in sources)
 
 
 class HadoopStorage(Storage):

@@ -5,6 +5,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from pyarrow import fs as arrow_fs
+
 from cardume.io.storage.base import Storage
 
 
@@ -16,6 +18,7 @@ class LocalStorage(Storage):
     """
 
     renames_atomically = True
+    system = arrow_fs.LocalFileSystem()
 
     def uri(self, path: str) -> str:
         return f"file://{path}"

@@ -1,4 +1,4 @@
-"""Finds the file system of a path or URI: through Hadoop, or under Connect through pyarrow.fs."""
+"""Finds the file system of a path or URI: through Hadoop if there is a JVM, or else through Arrow."""
 
 import os
 import re
@@ -8,41 +8,77 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from pyarrow import fs as arrow_fs
-from pyspark.sql import SparkSession
 
-from cardume.engine.spark.session import is_connect
-from cardume.errors import InputError
+from cardume.engine.sessions import Session
+from cardume.errors import InputError, SparkNeeded
 from cardume.io.storage.arrow import ArrowStorage
 from cardume.io.storage.base import Storage
-from cardume.io.storage.hadoop import HadoopStorage, java_errors
 from cardume.io.storage.local import LocalStorage
 
 _URI = re.compile(r"(\w+:(?://[^/]*)?)(/.*)", re.DOTALL)
 _ARROW_SCHEMES = {"s3a": "s3", "s3n": "s3"}
+# The object stores that Arrow reaches, with the prefixes of Hadoop's settings for them.
+_OBJECT_STORES = {"s3": "s3a?", "s3a": "s3a", "gs": "gs", "abfs": "azure", "abfss": "azure"}
 
 
-def locate(spark: SparkSession, location: str) -> tuple[Storage, str]:
-    """Return the file system of a path or URI, and the path within it."""
+def locate(
+    spark: Session, location: str, follow_links: bool = True
+) -> tuple[Storage, str]:
+    """Return the file system of a path or URI, and the path within it. Without Spark, it must be local."""
+    if spark is None and _scheme(location) not in ("", "file"):
+        raise SparkNeeded(f"{location} is not a local path")
     try:
-        resolve = _with_arrow if is_connect(spark) else _with_hadoop
-        scheme, storage, path = resolve(spark, location)
+        scheme, storage, path = _resolve(spark, location)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach {location}: {error}") from error
-    return (LocalStorage(), os.path.realpath(path)) if scheme == "file" else (storage, path)
+    if scheme != "file":
+        return storage, path
+    return LocalStorage(), (os.path.realpath if follow_links else os.path.abspath)(path)
 
 
-def _with_hadoop(spark: Any, location: str) -> tuple[str, Storage, str]:
-    """Return the location's scheme, file system and path, as Hadoop resolves them."""
-    with java_errors():
-        path = spark._jvm.org.apache.hadoop.fs.Path(location)
-        system = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
-        uri = system.makeQualified(path).toUri()
-        return uri.getScheme(), HadoopStorage(spark._jvm, system), uri.getPath()
+def locate_with_arrow(spark: Session, location: str) -> tuple[Storage, str] | None:
+    """Return a storage that has an Arrow `system` for reading the location, or None if there is none.
+
+    An object store is left to Hadoop if the session has an endpoint or credentials for it, as Arrow
+    might otherwise reach another store, or the same one as someone else.
+    """
+    scheme = _scheme(location)
+    if spark is None or scheme in ("", "file"):
+        storage, path = locate(spark, location, follow_links=False)
+        return (storage, path) if storage.system else None
+    from cardume.io.storage.hadoop import has_access_settings
+
+    if scheme in _OBJECT_STORES and not has_access_settings(spark, _OBJECT_STORES[scheme]):
+        with suppress(OSError, ValueError):
+            return _with_arrow(location)[1:]
+    return None
 
 
-def _with_arrow(_spark: Any, location: str) -> tuple[str, Storage, str]:
+def _scheme(location: str) -> str:
+    return urlsplit(location).scheme if _URI.match(location + "/") or "file:" in location[:5] else ""
+
+
+def _resolve(spark: Any, location: str) -> tuple[str, Storage, str]:
+    """Return the location's scheme, file system and path."""
+    if spark is None:
+        return _with_arrow(location)
+    from cardume.engine.spark.session import is_connect
+
+    if is_connect(spark):
+        return _with_arrow(location)
+    from cardume.io.storage.hadoop import resolve
+
+    try:
+        return resolve(spark, location)
+    except OSError as error:
+        if _scheme(location) in _OBJECT_STORES and re.search("not found|No FileSystem", str(error)):
+            return _with_arrow(location)  # this Spark has no connector for the store
+        raise
+
+
+def _with_arrow(location: str) -> tuple[str, Storage, str]:
     """Return the location's scheme, file system and path, as Arrow resolves them."""
-    scheme = urlsplit(location).scheme
+    scheme = _scheme(location)
     if scheme in ("", "file"):
         return "file", LocalStorage(), location.removeprefix("file:").removeprefix("//")
     _, _, rest = location.partition("://")
@@ -71,7 +107,7 @@ def escape_glob(path: str) -> str:
     return "".join(f"\\{char}" if char in "[]{}*?\\" else char for char in path)
 
 
-def canonical_uris(spark: SparkSession, locations: Iterable[str]) -> Iterator[str]:
+def canonical_uris(spark: Session, locations: Iterable[str]) -> Iterator[str]:
     """Yield each location as a URI that can be compared with others, with local links resolved.
 
     Each remote file system is asked only once, for the spelling of its root.

@@ -30,6 +30,9 @@ class HDBSCANMethod(Method[HDBSCANSettings]):
 
         return fit_hdbscan(table, settings, context)
 
+    def bytes_per_row(self, settings: HDBSCANSettings) -> int:
+        return 200
+
     def panels(self, view: ReportView) -> Iterable[Panel]:
         from cardume.methods.hdbscan.panels import condensed_tree
 

@@ -59,6 +59,9 @@ class HierarchicalMethod(Method[HierarchicalSettings]):
             return ""
         return f", from a tree over {summary['micro_clusters']:,} micro-clusters"
 
+    def bytes_per_row(self, settings: HierarchicalSettings) -> int:
+        return 200
+
     def panels(self, view: ReportView) -> Iterable[Panel]:
         from cardume.methods.trees.panels import dendrogram
 

@@ -37,6 +37,9 @@ class MSTMethod(Method[MSTSettings]):
 
         return mst_of_graph(given, settings, context.timer)
 
+    def bytes_per_row(self, settings: MSTSettings) -> int:
+        return 200
+
     def panels(self, view: ReportView) -> Iterable[Panel]:
         from cardume.methods.trees.panels import dendrogram
 

@@ -34,6 +34,9 @@ class NeighborGraphMethod(Method[NeighborGraphSettings]):
     def outcome(self, summary: Mapping[str, Any]) -> str:
         return " for {edges:,} edges and {isolated:,} isolated of {nodes:,} nodes".format(**summary)
 
+    def bytes_per_row(self, settings: NeighborGraphSettings) -> int:
+        return 150 + 50 * settings.neighbors
+
     def panels(self, view: ReportView) -> Iterable[Panel]:
         from cardume.methods.neighbor_graph.panels import scales
 

@@ -43,6 +43,9 @@ class SpectralMethod(Method[SpectralSettings]):
             return f"; {aside:,} tiny components set aside as {summary['noise']:,} rows of noise"
         return ""
 
+    def bytes_per_row(self, settings: SpectralSettings) -> int:
+        return 1000 + 60 * settings.neighbors
+
     def panels(self, view: ReportView) -> Iterable[Panel]:
         from cardume.methods.spectral.panels import eigenvalues
 
