@@ -1,9 +1,11 @@
 """Hands Arrow's rows to Spark, which has fewer types."""
 
+import inspect
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.pandas.types import to_arrow_type
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import DataType, StructField, StructType
 
 from cardume.errors import InputError
 from cardume.io import nested
@@ -31,7 +33,7 @@ def as_spark_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     columns = []
     for column, field in zip(batch.columns, spark_schema(schema), strict=True):
         try:
-            columns.append(nested.convert(column, to_arrow_type(field.dataType), _cast_exactly))
+            columns.append(nested.convert(column, _arrow_type(field.dataType), _cast_exactly))
         except pa.ArrowInvalid as error:
             raise InputError(
                 f"Spark cannot hold column {field.name!r} ({column.type}) without loss: {error}"
@@ -53,14 +55,24 @@ def _spark_field(field: pa.Field, recorded: dict | None) -> StructField:
         described = spark.describe(field.with_type(_widen(field.type)), recorded)
         converted = StructField.fromJson(described | {"nullable": True})
         if spark.SPARK_FIELD not in (field.metadata or {}):
-            to_arrow_type(converted.dataType)  # it raises for what cannot travel through Arrow
-            if _is_shredded(field.type) and spark.has_own_type(described):
+            # Spark also has types that cannot travel through Arrow, or not as files store them.
+            travels = _arrow_type(converted.dataType)
+            same_shape = pa.types.is_nested(travels) == pa.types.is_nested(
+                nested.value_type(field.type)
+            )
+            if not same_shape or (_is_shredded(field.type) and spark.has_own_type(described)):
                 raise spark.NoSparkType
     except (spark.NoSparkType, TypeError, ValueError, ImportError) as error:
         raise InputError(
             f"Spark cannot hold column {field.name!r} ({field.type}); convert it or leave it out"
         ) from error
     return converted
+
+
+def _arrow_type(kind: DataType) -> pa.DataType:
+    """Return the type in which Spark expects a column. Only its later releases ask for a time zone."""
+    takes_zone = "timezone" in inspect.signature(to_arrow_type).parameters
+    return to_arrow_type(kind, timezone="UTC") if takes_zone else to_arrow_type(kind)
 
 
 def _is_shredded(kind: pa.DataType) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from cardume.errors import InputError
+from cardume.io.metadata import geometry
 
 KEY = b"geo"
 _DEFAULT_CRS = "OGC:CRS84"
@@ -33,7 +34,7 @@ def refuse_mixed_crs(schemas: Mapping[str, pa.Schema]) -> None:
     """Raise if a geometry column's coordinates mean different things in two files, given by URI."""
     seen: dict[tuple[str, str], tuple[str, Any]] = {}
     for uri, schema in schemas.items():
-        for name, column in (_parse(schema) or {"columns": {}})["columns"].items():
+        for name, column in _geometry_columns(schema).items():
             meaning = {
                 "CRS": _identify(column.get("crs", _DEFAULT_CRS)),
                 "epoch": column.get("epoch"),
@@ -57,10 +58,20 @@ def _parse(schema: pa.Schema) -> dict[str, Any] | None:
     return found if isinstance(found, dict) and isinstance(found.get("columns"), dict) else None
 
 
+def _geometry_columns(schema: pa.Schema) -> dict[str, Any]:
+    """Return each geometry column's description, from GeoParquet or else from its Parquet type."""
+    typed = {
+        field.name: {"encoding": "WKB"} | json.loads(field.metadata[geometry.KEY])
+        for field in schema
+        if geometry.KEY in (field.metadata or {})
+    }
+    return typed | (_parse(schema) or {}).get("columns", {})
+
+
 def _merge_column(versions: Sequence[dict[str, Any]], names: Sequence[str]) -> dict[str, Any]:
     """Return what holds for a geometry column in all of its files."""
     column = {key: value for key, value in versions[0].items() if key != "bbox"}
-    kinds = [version.get("geometry_types") for version in versions]
+    kinds = [version.get("geometry_types", []) for version in versions]
     if any(kinds):  # an empty list allows every type
         column["geometry_types"] = sorted(set().union(*kinds)) if all(kinds) else []
     for promise in ("orientation", "covering"):

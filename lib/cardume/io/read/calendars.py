@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cardume.io import nested
 from cardume.io.metadata.spark import VERSION
 
 _LEGACY_DATES = b"org.apache.spark.legacyDateTime"
@@ -34,14 +35,19 @@ class LegacyCalendar:
     int96: bool
     zone: str
 
-    def rebase(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
-        """Return a leaf in the proleptic calendar, and in `kind`, which gives INT96 its zone."""
+    def rebase(self, column: pa.Array, kind: pa.DataType) -> pa.Array:
+        """Return a column in the proleptic calendar, and in `kind`, which gives INT96 its zone."""
+        if any(map(pa.types.is_temporal, nested.leaf_types(kind))):
+            return nested.convert(column, kind, self._rebase_leaf)
+        return column
+
+    def _rebase_leaf(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        is_instant = pa.types.is_timestamp(kind) and kind.tz and kind.unit != "ns"
         if self.dates and pa.types.is_date32(kind):
             days = array.cast(pa.int32()).fill_null(0).to_numpy()
             array = pa.array(_rebase_days(days), pa.int32(), mask=_nulls(array))
-        elif pa.types.is_timestamp(kind) and kind.tz and kind.unit != "ns":
-            if self.dates if array.type.tz else self.int96:
-                array = _rebase_times(array.cast(pa.timestamp("us", "UTC")), self.zone)
+        elif is_instant and (self.dates if array.type.tz else self.int96):
+            array = _rebase_times(array.cast(pa.timestamp("us", "UTC")), self.zone)
         return array.cast(kind)
 
 
@@ -83,10 +89,10 @@ def _rebase_times(array: pa.Array, zone_name: str) -> pa.Array:
     if not old.any():
         return array
     zone = _time_zone(zone_name)
-    standard = min(
-        datetime(2037, month, 1, tzinfo=zone).utcoffset() or timedelta() for month in (1, 7)
-    )
-    days, time_of_day = np.divmod(micros[old] + standard // _MICROSECOND, _DAY)
+    # Java takes that offset from the zone's latest standard time, which is winter's.
+    offsets = (datetime(2037, month, 1, tzinfo=zone).utcoffset() for month in (1, 7))
+    standard = min(offset or timedelta() for offset in offsets) // _MICROSECOND
+    days, time_of_day = np.divmod(micros[old] + standard, _DAY)
     local = _rebase_days(days) * _DAY + time_of_day
     rebased = micros.copy()
     if isinstance(zone, ZoneInfo):
@@ -94,7 +100,7 @@ def _rebase_times(array: pa.Array, zone_name: str) -> pa.Array:
         instants = pc.assume_timezone(clock, zone.key, ambiguous="latest", nonexistent="latest")
         rebased[old] = instants.cast(pa.int64()).to_numpy()
     else:
-        rebased[old] = local - standard // _MICROSECOND
+        rebased[old] = local - standard
     return pa.array(rebased, array.type, mask=_nulls(array))
 
 

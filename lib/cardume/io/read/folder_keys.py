@@ -9,9 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from cardume.errors import InputError
-
-NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
-EMPTY_KEY = "__EMPTY_STRING__"  # Spark refuses a folder named `key=`, and Hive would write null
+from cardume.io.hive import EMPTY_KEY
 
 
 def key_schema(files: Sequence[Mapping[str, str | None]]) -> pa.Schema:

@@ -80,7 +80,22 @@ def _merge_column(versions: Mapping[str, pa.Field], files: int) -> pa.Field:
                 f"column {field.name!r} is {versions[other].type} in {other} but {field.type} "
                 f"in {uri}, and no type holds both without loss; convert the files to one type"
             ) from None
-    return merged if len(versions) == files else merged.with_nullable(True)
+    return merged if len(versions) == files else _optional(merged)
+
+
+def _optional(field: pa.Field) -> pa.Field:
+    """Return the field for a column that some files lack."""
+    return field.with_type(_without_fixed_lists(field.type)).with_nullable(True)
+
+
+def _without_fixed_lists(kind: pa.DataType) -> pa.DataType:
+    """Return the type with plain lists, since Arrow cannot always read back a null fixed-size one."""
+    stored = kind.storage_type if nested.extension_name(kind) else kind
+    if pa.types.is_fixed_size_list(stored):
+        return pa.list_(stored.value_field)
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_without_fixed_lists(field.type)) for field in kind)
+    return kind
 
 
 def _can_merge(one: pa.Field, other: pa.Field) -> bool:
@@ -125,7 +140,7 @@ def _merge_structs(one: pa.StructType, other: pa.StructType) -> pa.StructType:
     return pa.struct(
         _merge_fields(ours[name], theirs[name])
         if name in ours and name in theirs
-        else field.with_nullable(True)
+        else _optional(field)
         for name, field in (ours | theirs).items()
     )
 

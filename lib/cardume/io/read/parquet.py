@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cardume.io import nested
+from cardume.io.metadata import geometry
 from cardume.io.read.calendars import as_proleptic, legacy_calendar
 from cardume.io.read.columnar import batch_rows, for_each_file, reading, row_bytes
 from cardume.io.read.merging import conform, merge_schemas
@@ -75,21 +76,17 @@ class ParquetSplit:
         if not (leaves := _leaves(parquet, schema.names)):
             yield from (({}, min(step, self.rows - start)) for start in range(0, self.rows, step))
             return
+        stored = parquet.schema_arrow
         # Arrow cannot join the dictionaries of two row groups inside a nested column.
-        apart = any(map(_nests_dictionary, schema.types)) or any(
-            map(_nests_dictionary, parquet.schema_arrow.types)
-        )
-        calendar = legacy_calendar(parquet.schema_arrow)
-        zoned = _stored_schema(parquet) if calendar else None
+        apart = len(self.groups) > 1 and any(map(_nests_dictionary, stored.types))
+        if calendar := legacy_calendar(stored):
+            stored = _stored_schema(parquet)
         for groups in [[group] for group in self.groups] if apart else [list(self.groups)]:
             for batch in parquet.reader.iter_batches(step, groups, leaves, use_threads=cores() > 1):
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                if calendar and zoned:
-                    for name, column in columns.items():
-                        if any(map(pa.types.is_temporal, nested.leaf_types(column.type))):
-                            columns[name] = nested.convert(
-                                column, zoned.field(name).type, calendar.rebase
-                            )
+                columns = {
+                    name: calendar.rebase(column, stored.field(name).type) if calendar else column
+                    for name, column in zip(batch.schema.names, batch.columns, strict=True)
+                }
                 yield columns, batch.num_rows
 
 
@@ -126,18 +123,25 @@ def _read_footer(file: InputFile) -> _Footer:
 
 
 def _stored_schema(parquet: pq.ParquetFile) -> pa.Schema:
-    """Return the file's schema, with INT96 as the instants that Spark means by it."""
+    """Return the file's schema, with what Arrow leaves out of it."""
     schema = parquet.schema_arrow
-    leaves = (parquet.schema.column(at) for at in range(parquet.metadata.num_columns))
-
-    def with_zone(kind: pa.DataType) -> pa.DataType:
-        return pa.timestamp("us", "UTC") if next(leaves).physical_type == "INT96" else kind
-
-    fields = [field.with_type(nested.map_leaves(field.type, with_zone)) for field in schema]
+    columns = map(parquet.schema.column, range(parquet.metadata.num_columns))
+    fields = [
+        _stored_field(field, [next(columns) for _ in nested.leaf_types(field.type)])
+        for field in schema
+    ]
     # The footer's own keys count too: Arrow hides those that were added after its stored schema.
     metadata = (parquet.metadata.metadata or {}) | (schema.metadata or {})
     metadata.pop(b"ARROW:schema", None)
     return pa.schema(fields, metadata or None)
+
+
+def _stored_field(field: pa.Field, columns: Sequence[pq.ColumnSchema]) -> pa.Field:
+    """Return a field that these columns store, with INT96 as the instants that Spark means by it."""
+    is_int96 = (column.physical_type == "INT96" for column in columns)
+    instant = pa.timestamp("us", "UTC")
+    kind = nested.map_leaves(field.type, lambda leaf: instant if next(is_int96) else leaf)
+    return geometry.remember(field.with_type(kind), columns[0])
 
 
 def _leaves(parquet: pq.ParquetFile, names: Sequence[str]) -> list[int]:

@@ -85,13 +85,13 @@ class RowFiles:
         filled = (batch for batch in batches if batch.num_rows)
         if (first := next(filled, None)) is None:
             return 0
-        filled = chain([first], filled)
+        batches = chain([first], filled)
         name = f"part-{number:05d}"
         if not self.partition_by:
-            return self._write_file(self.folder, name, self.schema, filled)
+            return self._write_file(self.folder, name, self.schema, batches)
         schema = pandas.without_range_index(with_columns(self.schema, [], self.partition_by))
         rows = 0
-        for folder, pieces in by_folder(filled, self.schema, self.partition_by):
+        for folder, pieces in by_folder(batches, self.schema, self.partition_by):
             # Where letter case does not tell two folders apart, the checksum tells their files apart.
             distinct = f"{name}-{zlib.crc32(folder.encode()):08x}"
             rows += self._write_file(f"{self.folder}/{folder}", distinct, schema, pieces)

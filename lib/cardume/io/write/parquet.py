@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cardume.io import nested
+from cardume.io.metadata import geometry
 
-_GROUP_ROWS = 2**20
+_GROUP_ROWS = 900_000  # a row group ends with the batch that passes either limit
 _GROUP_BYTES = 64 * 2**20
 _SAMPLE_VALUES = 2**15
 _MOST_DISTINCT = 0.7  # of the sample; with more, a dictionary would overflow and be given up
@@ -32,11 +33,13 @@ def write_parquet(
         written,
         compression="snappy",
         use_dictionary=_repetitive_leaves(group) if group else False,
-        data_page_version="1.0",
+        data_page_version="1.0",  # as Spark writes; Arrow's default depends on its release
+        write_batch_size=8192,
         store_schema=False,
     ) as writer:
         # Readers get the declared schema, in which text that came as a dictionary is plain.
-        stored = {b"ARROW:schema": base64.b64encode(schema.serialize())}
+        declared = pa.schema(map(geometry.forget, schema), schema.metadata)
+        stored = {b"ARROW:schema": base64.b64encode(declared.serialize())}
         writer.add_key_value_metadata((schema.metadata or {}) | stored)
         while group is not None:
             writer.write_table(group, row_group_size=len(group))
@@ -50,7 +53,7 @@ def _written_schema(schema: pa.Schema, first: pa.RecordBatch | None) -> pa.Schem
     fields = []
     for field, given in zip(schema, (first.schema if first else schema).types, strict=True):
         as_words = nested.is_text(field.type) and pa.types.is_dictionary(given)
-        fields.append(field.with_type(_WORDS) if as_words else field)
+        fields.append(field.with_type(_WORDS if as_words else geometry.written_type(field)))
     return pa.schema(fields)
 
 
@@ -64,7 +67,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterato
         held.append(pa.RecordBatch.from_arrays(columns, schema=schema))
         rows += batch.num_rows
         size += batch.nbytes
-        if rows >= _GROUP_ROWS * 0.9 or size >= _GROUP_BYTES:
+        if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
             yield pa.Table.from_batches(held)
             held = []
             rows = 0

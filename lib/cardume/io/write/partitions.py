@@ -1,6 +1,5 @@
 """Sorts a task's rows into `key=value` folders, as Hive and Spark name them."""
 
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,13 +12,10 @@ from cardume.data.names import position_of
 from cardume.errors import InputError
 from cardume.io import nested
 from cardume.io.cells import cell_text, has_text
+from cardume.io.hive import folder_name
 from cardume.io.metadata import spark
-from cardume.io.read.folder_keys import EMPTY_KEY, NULL_KEY
 
 _HELD_BYTES = 128 * 2**20
-_LONGEST_NAME = 255  # bytes, on most file systems
-_UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
-_HIDDEN = re.compile(r"^[._]")  # readers pass over a folder that starts so
 
 
 def check_partition_by(
@@ -88,7 +84,7 @@ def _group(
     paths = [""]
     for key, column in zip(keys, columns, strict=True):
         coded = pc.dictionary_encode(cell_text(column), null_encoding="encode")
-        names = [_folder_name(key, value) for value in coded.dictionary.to_pylist()]
+        names = [folder_name(key, value) for value in coded.dictionary.to_pylist()]
         pairs = pc.dictionary_encode(pa.array(groups * len(names) + coded.indices.to_numpy()))
         groups = pairs.indices.to_numpy().astype(np.int64)
         parents, children = np.divmod(pairs.dictionary.to_numpy(), len(names))
@@ -99,25 +95,6 @@ def _group(
     # NumPy sorts the narrow integers by radix.
     order = np.argsort(groups.astype(np.min_scalar_type(len(paths))), kind="stable")
     return order, np.bincount(groups), [path[1:] for path in paths]
-
-
-def _folder_name(key: str, value: str | None) -> str:
-    if value in (NULL_KEY, EMPTY_KEY):
-        raise InputError(
-            f"--partition-by: column {key!r} holds the text {value}, "
-            "which in a folder's name stands for a missing value"
-        )
-    spelled = NULL_KEY if value is None else _UNSAFE.sub(_percent, value) or EMPTY_KEY
-    name = f"{_HIDDEN.sub(_percent, _UNSAFE.sub(_percent, key))}={spelled}"
-    if len(name.encode()) > _LONGEST_NAME:
-        raise InputError(
-            f"--partition-by: a value of column {key!r} is too long for a folder's name: {spelled[:40]}…"
-        )
-    return name
-
-
-def _percent(match: re.Match[str]) -> str:
-    return f"%{ord(match[0]):02X}"
 
 
 def _take(column: pa.Array, order: np.ndarray) -> pa.Array:

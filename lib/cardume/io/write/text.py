@@ -90,7 +90,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
 
 
 def _json_objects(names: Sequence[str], columns: Sequence[pa.Array], end: str = "}") -> pa.Array:
-    pieces = []
+    pieces: list[pa.Array | str] = []
     for name, column in zip(names, columns, strict=True):
         opening = "," if pieces else "{"
         pieces += [f"{opening}{json.dumps(name, ensure_ascii=False)}:", _json_values(column)]
