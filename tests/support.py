@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cardume.data.array_source import ArraySource
+from cardume.data.blocks import Place
 from cardume.data.features import read_features
 from cardume.engine.threads import ThreadDataset
 from cardume.run.fit import FitRequest, fit
@@ -132,15 +133,21 @@ def spiral(rows=4000):
     return np.column_stack([angle * np.cos(angle), angle * np.sin(angle)])
 
 
+def shuffled_into(whole, blocks):
+    """Deal the rows of a block into so many, two to a part."""
+    pieces = np.array_split(np.random.default_rng(0).permutation(len(whole)), blocks)
+    return ThreadDataset(
+        replace(whole.take(rows), place=Place(*divmod(at, 2))) for at, rows in enumerate(pieces)
+    )
+
+
 def fit_points(method, settings, points, blocks=1, **columns):
     """Call the run layer on threads, with the rows shuffled into so many blocks."""
     source = ArraySource(read_features(points, settings.distance), settings.distance, **columns)
     table = source.read("error")
     if blocks > 1:
         (whole,) = table.rows.blocks.collect()
-        pieces = np.array_split(np.random.default_rng(0).permutation(len(points)), blocks)
-        rows = replace(table.rows, blocks=ThreadDataset(map(whole.take, pieces)))
-        table = replace(table, rows=rows)
+        table = replace(table, rows=replace(table.rows, blocks=shuffled_into(whole, blocks)))
     return fit_table(method, settings, table)
 
 

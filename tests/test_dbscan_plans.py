@@ -30,14 +30,14 @@ from support import (
     distances,
     fit_points,
     fit_table,
+    shuffled_into,
 )
 
 
 def in_blocks(points, weight=None, time_and_keys=None, blocks=5):
     rows = array_rows(points, weight, time_and_keys=time_and_keys)
     (whole,) = rows.blocks.collect()
-    pieces = np.array_split(np.random.default_rng(0).permutation(len(points)), blocks)
-    return replace(rows, blocks=ThreadDataset(map(whole.take, pieces)))
+    return replace(rows, blocks=shuffled_into(whole, blocks))
 
 
 def columns_of(labelled, count):

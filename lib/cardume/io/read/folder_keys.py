@@ -10,9 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from cardume.errors import InputError
-
-NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
-EMPTY_KEY = "__EMPTY_STRING__"  # Spark refuses a folder named `key=`, and Hive would write null
+from cardume.io.hive import EMPTY_KEY
 
 
 def keys_in(folders: str) -> dict[str, str | None]:
