@@ -9,7 +9,6 @@ from cardume.data import tiling
 from cardume.data.array_blocks import array_rows, to_columns
 from cardume.data.layout import NO_FEATURES
 from cardume.data.sources import Table
-from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError
 from cardume.methods.dbscan import hotspots as hotspots
 from cardume.methods.dbscan import listing, plan

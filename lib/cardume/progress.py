@@ -18,7 +18,9 @@ class TaskCount:
     done: int = 0
 
 
-task_count: ContextVar[TaskCount | None] = ContextVar("task_count", default=None)  # if a bar shows it
+task_count: ContextVar[TaskCount | None] = ContextVar(
+    "task_count", default=None
+)  # if a bar shows it
 
 
 class Timer:

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-
-from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.destination import Destination
 from cardume.cli.inputs import open_result_rows
+from cardume.engine.sessions import Session
 from cardume.errors import InputError
 from cardume.io.read.results import read_tree
 from cardume.io.storage.locations import locate

@@ -9,25 +9,32 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from cardume import __version__
-from cardume.engine.sessions import Session
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
-from cardume.cli.options import COLUMN_PREFIX, FORMAT, OVERWRITE, PARTITION_BY, REPORT_SWITCH, SAVE_MODEL, TABLE
+from cardume.cli.options import (
+    COLUMN_PREFIX,
+    FORMAT,
+    OVERWRITE,
+    PARTITION_BY,
+    REPORT_SWITCH,
+    SAVE_MODEL,
+    TABLE,
+)
 from cardume.data.added import AddedColumn
 from cardume.data.labelled_rows import field_of
 from cardume.data.names import split_terms
+from cardume.engine.sessions import Session
 from cardume.errors import CardumeError, InputError, root_cause
-from cardume.io.models import ModelFolder
-from cardume.io.read.columns import refuse_clashes
 from cardume.io.inputs import OpenedInput
-from cardume.io.storage.locations import canonical_uris, locate
+from cardume.io.models import ModelFolder
 from cardume.io.outputs import RowWriter, tasks_reach
-from cardume.io.write.publish import REPORT, Output, lies_within
+from cardume.io.read.columns import refuse_clashes
+from cardume.io.storage.locations import canonical_uris, locate
 from cardume.io.write.files import check_partition_by, refuse_lossy_format, with_columns
+from cardume.io.write.publish import REPORT, Output, lies_within
 from cardume.io.write.tables import write_driver_table, write_tree
 from cardume.options.shared import SCALE
 from cardume.run.result import Result
-
 
 if TYPE_CHECKING:
     from cardume.io.spark.catalog import CatalogTable
@@ -44,7 +51,9 @@ class Destination:
     schema: pa.Schema  # of the rows, as far as it is known before the run
     partition_by: Sequence[str]
     catalog: "CatalogTable | None" = None
-    _with_arrow: bool = False  # whether tasks reach the output through Arrow; known once it is locked
+    _with_arrow: bool = (
+        False  # whether tasks reach the output through Arrow; known once it is locked
+    )
 
     @classmethod
     def checked(
@@ -61,7 +70,11 @@ class Destination:
         refuse_clashes(kept.names, [field.name for field in fields], remedy)
         refuse_lossy_format(kept, arguments[FORMAT])
         schema = with_columns(kept, fields)
-        keys = [term for value in arguments[PARTITION_BY] or () for term in split_terms(value, schema.names)]
+        keys = [
+            term
+            for value in arguments[PARTITION_BY] or ()
+            for term in split_terms(value, schema.names)
+        ]
         partition_by = check_partition_by(schema, keys, arguments[FORMAT])
 
         location = str(arguments.output)
@@ -88,7 +101,9 @@ class Destination:
             if self.catalog or not self._with_arrow:
                 from cardume.io.spark_types import spark_schema
 
-                spark_schema(self.schema)  # which raises for a column that Spark's writer cannot take
+                spark_schema(
+                    self.schema
+                )  # which raises for a column that Spark's writer cannot take
             if self.catalog:
                 self.catalog.recover_from_crashes()
             yield
@@ -105,7 +120,9 @@ class Destination:
 
         names = {name: arguments[COLUMN_PREFIX] + name for name in result.added}
         rows = result.whole_rows(names)
-        writer = RowWriter(self.spark, output, arguments[FORMAT], self.partition_by, self._with_arrow)
+        writer = RowWriter(
+            self.spark, output, arguments[FORMAT], self.partition_by, self._with_arrow
+        )
         with ExitStack() as swap_table:  # which happens after the folder is published
             with timer.phase("write", f"writing {arguments.output}"):
                 writer.write(rows, result.summary["rows"])

@@ -3,11 +3,10 @@
 import json
 from dataclasses import asdict
 
-
-from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_points
 from cardume.cli.options import JSON
+from cardume.engine.sessions import Session
 from cardume.options.inputs import MIN_ROWS, ON_INVALID, TRUTH
 from cardume.progress import Timer
 from cardume.quality.settings import ScoreSettings
@@ -18,7 +17,9 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Score the labels of INPUT, and return the text for standard output."""
     _, source = open_points(spark, arguments.input, arguments.values)
     settings = ScoreSettings.from_values(arguments.values)
-    scores = evaluate(source.without_other_columns(), settings, arguments[ON_INVALID], timer, arguments[MIN_ROWS])
+    scores = evaluate(
+        source.without_other_columns(), settings, arguments[ON_INVALID], timer, arguments[MIN_ROWS]
+    )
     if arguments[JSON]:
         return json.dumps(asdict(scores))
     margin = f" ± {scores.silhouette_margin:.2g}" if scores.silhouette_margin else ""

@@ -1,15 +1,14 @@
 """The command of every method, such as `cardume dbscan`."""
 
-
 import pyarrow as pa
 
-from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.destination import Destination
 from cardume.cli.inputs import open_input, open_points, require_room
 from cardume.cli.options import SAVE_MODEL
 from cardume.cli.side_tables import read_centres
 from cardume.data.sources import EdgeSource
+from cardume.engine.sessions import Session
 from cardume.io.inputs import OpenedInput
 from cardume.io.read.table import TableSource
 from cardume.methods.registry import METHODS

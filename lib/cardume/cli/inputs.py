@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-
-from cardume.engine.sessions import Session
-from cardume.data.layout import NO_FEATURES, Columns, Layout
 from cardume.data.arrow_blocks import array_lengths
-from cardume.numeric.memory import require_memory
+from cardume.data.layout import NO_FEATURES, Columns, Layout
+from cardume.engine.sessions import Session
 from cardume.errors import InputError
-from cardume.io.read.dialect import ReadOptions
 from cardume.io.inputs import OpenedInput, open_location
+from cardume.io.read.dialect import ReadOptions
 from cardume.io.read.table import InputTable, TableSource
 from cardume.io.storage.locations import escape_glob
 from cardume.io.write.publish import Output
 from cardume.metrics import METRICS
+from cardume.numeric.memory import require_memory
 from cardume.options.inputs import EDGES, MISSING, READ_OPTIONS
 from cardume.options.shared import METRIC
 

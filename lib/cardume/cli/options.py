@@ -31,7 +31,9 @@ CONFIG = Option(
     "config", text("FILE.toml"), "a file of options under their own names; flags win over it"
 )
 MASTER = Option(
-    "master", text("URL"), "run on Spark with this master; default: without Spark if the input is local and fits in memory"
+    "master",
+    text("URL"),
+    "run on Spark with this master; default: no Spark if the input is local and fits in memory",
 )
 LOG_FORMAT = Option(
     "log_format",

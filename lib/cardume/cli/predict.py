@@ -1,7 +1,5 @@
 """`cardume predict`."""
 
-
-from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.destination import Destination
 from cardume.cli.inputs import open_input, require_room
@@ -9,6 +7,7 @@ from cardume.cli.options import MODEL, NAMES
 from cardume.cli.side_tables import read_names
 from cardume.data.layout import Columns
 from cardume.data.names import model_features
+from cardume.engine.sessions import Session
 from cardume.io.models import ModelFolder
 from cardume.io.read.table import TableSource
 from cardume.io.storage.locations import locate
@@ -44,9 +43,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         describe_clusters=True,
     )
 
-    destination = Destination.checked(
-        spark, arguments, opened, table.schema, request.added
-    )
+    destination = Destination.checked(spark, arguments, opened, table.schema, request.added)
     destination.output.refuse_if_contains("the model", [folder.uri, f"{folder.uri}/model"])
     with destination.locked(), predict(request, timer) as result:
         found = layout.time_and_keys

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from cardume.engine.sessions import Session
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_result_rows
 from cardume.data.blocks import LabelledBlock
 from cardume.data.number_format import as_floats
 from cardume.engine.scope import cache_scope
+from cardume.engine.sessions import Session
 from cardume.io.read.results import read_driver_table
 from cardume.io.storage.locations import locate
 from cardume.io.write.publish import REPORT, Output
@@ -30,9 +30,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         if summary["rows"] > summary["invalid"] and parameters["features"]:
             _, source = open_result_rows(spark, result, parameters, "cluster")
             table = read_points(source, "keep", timer)
-            rows = ReportRows(
-                table, table.rows.blocks.map(_as_labelled), parameters
-            )
+            rows = ReportRows(table, table.rows.blocks.map(_as_labelled), parameters)
         with timer.phase("report", "drawing the report"):
             result.add_report(make_report(summary, clusters, rows))
     return f"{arguments.input.rstrip('/')}/{REPORT} written"

@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from cardume.engine.sessions import Session
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name
 from cardume.data.number_format import as_floats
+from cardume.engine.sessions import Session
 from cardume.errors import InputError
-from cardume.io.read.held import MemoryTable
-from cardume.io.read.dialect import ReadOptions
 from cardume.io.inputs import open_location
+from cardume.io.read.dialect import ReadOptions
+from cardume.io.read.held import MemoryTable
 from cardume.metrics import DEFAULT_METRIC
 from cardume.numeric.arrays import Floats
 from cardume.progress import log

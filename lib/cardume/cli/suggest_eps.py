@@ -3,11 +3,10 @@
 import json
 import math
 
-
-from cardume.engine.sessions import Session
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_points
 from cardume.cli.options import JSON
+from cardume.engine.sessions import Session
 from cardume.methods.dbscan.settings import SuggestSettings
 from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.progress import Timer

@@ -138,7 +138,9 @@ def _hash_of_column(column: pa.Array) -> int:
     if pa.types.is_struct(kind):
         return hash(tuple(map(_hash_of_column, column.flatten())))
     if is_list(kind):
-        return hash((_hash_of_column(pc.list_value_length(column)), _hash_of_column(column.flatten())))
+        return hash(
+            (_hash_of_column(pc.list_value_length(column)), _hash_of_column(column.flatten()))
+        )
     if pa.types.is_temporal(kind) and kind.bit_width <= 64:
         return _hash_of_column(column.view(pa.int64() if kind.bit_width == 64 else pa.int32()))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):

@@ -72,7 +72,9 @@ class Excerpt(NamedTuple):
         if len(excerpts) == 1:
             return excerpts[0]
         blocks = [excerpt.block for excerpt in excerpts]
-        pieces = zip(*((b.features, b.row_weights, b.row_time_and_keys) for b in blocks), strict=True)
+        pieces = zip(
+            *((b.features, b.row_weights, b.row_time_and_keys) for b in blocks), strict=True
+        )
         columns = [None if values[0] is None else _concatenate(values) for values in pieces]
         origins = [origin for excerpt in excerpts for origin in excerpt.origins]
         return cls(_valid_block(columns, blocks[0]), origins)
@@ -142,7 +144,9 @@ def _by_origin(labels: Labels) -> Iterator[tuple[int, Labels]]:
     """Yield the labels of each origin to its part."""
     start = 0
     for origin in labels.origins:
-        own = {name: values[start : start + origin.count] for name, values in labels.columns.items()}
+        own = {
+            name: values[start : start + origin.count] for name, values in labels.columns.items()
+        }
         yield origin.place.part, Labels([origin], own)
         start += origin.count
 

@@ -33,12 +33,16 @@ class LabelledRows:
         """Return the added columns as the output has them."""
         return [field_of(name, self.added[key]) for key, name in self.names.items()]
 
-    def map_runs(self, function: Callable[[int, Iterator[pa.RecordBatch]], Iterable[U]]) -> Dataset[U]:
+    def map_runs(
+        self, function: Callable[[int, Iterator[pa.RecordBatch]], Iterable[U]]
+    ) -> Dataset[U]:
         """Call the function on numbered runs of the rows. Words are still indexes in them."""
         added = {key: self.added[key] for key in self.names}
         names = [*self.inputs.names, *self.names.values()]
         replaced = self.table.replaced
-        kept = [at for at, name in enumerate(names) if name not in replaced or at >= len(self.inputs)]
+        kept = [
+            at for at, name in enumerate(names) if name not in replaced or at >= len(self.inputs)
+        ]
 
         def of_run(number: int, run: Iterable[Any]) -> Iterable[U]:
             batches = whole_rows((each.block, added_cells(each, added)) for each in run)

@@ -7,6 +7,7 @@ import numpy as np
 from cardume.data.blocks import Block, InvalidRows
 from cardume.errors import InputError
 from cardume.metrics import Metric
+from cardume.options.inputs import MIN_ROWS
 from cardume.progress import log
 from cardume.spelling import spell
 
@@ -60,7 +61,7 @@ def refuse_dimensions(dimensions: int, metric: Metric) -> None:
 
 def check_row_count(rows: int, min_rows: int) -> None:
     """Raise if the input has fewer rows than it must, and warn if it has none."""
-    if rows < min_rows:
+    if rows < MIN_ROWS.check(min_rows):
         raise InputError(f"the input has {rows:,} rows, fewer than {spell('min_rows', min_rows)}")
     if not rows:
         log.warning("the input has no rows")

@@ -16,8 +16,8 @@ from typing import Any
 import pyarrow as pa
 
 from cardume.engine.dataset import Dataset
-from cardume.engine.threads import ThreadDataset
 from cardume.engine.sessions import Session
+from cardume.engine.threads import ThreadDataset
 from cardume.errors import CardumeError, InputError, SparkNeeded, root_cause
 from cardume.io.read.columnar import for_each_file
 from cardume.io.read.dialect import ReadOptions
@@ -32,6 +32,7 @@ from cardume.io.read.splits import InputFile, Splits
 from cardume.io.read.table import InputTable
 from cardume.io.read.text_files import read_chunks, read_delimited_files
 from cardume.io.storage.base import Storage
+from cardume.io.storage.local import LocalStorage
 from cardume.io.storage.locations import canonical_uris, locate_with_arrow
 from cardume.numeric.memory import require_memory
 from cardume.numeric.parallel import cores
@@ -92,6 +93,10 @@ def _as_input_error(doing: str) -> Iterator[None]:
         raise InputError(f"{doing}: {cause}") from error
 
 
+def _without_links(storage: Storage, uris: list[str]) -> list[str]:
+    return list(canonical_uris(None, uris)) if isinstance(storage, LocalStorage) else uris
+
+
 @dataclass(frozen=True)
 class _Opener:
     """Opens the locations that Arrow can list."""
@@ -102,7 +107,9 @@ class _Opener:
 
     def with_arrow(self, location: str) -> OpenedInput | None:
         """Return the opened location, or None if Arrow finds nothing there that tasks can reach."""
-        located = None if location.startswith(TABLE_PREFIX) else locate_with_arrow(self.spark, location)
+        located = (
+            None if location.startswith(TABLE_PREFIX) else locate_with_arrow(self.spark, location)
+        )
         if located is None:
             return None
         storage, path = located
@@ -119,9 +126,9 @@ class _Opener:
         is_one = len(matched) == 1 and matched[0].path.rstrip("/") == storage.root + path
         if is_one and ".metadata.json" in posixpath.basename(path):
             return self._lake(storage, Lake("iceberg", uris[0]))
-        if is_one and (lake := self._lake_around(storage, uris)) and not matched[0].is_file:
-            if [lake.root] == list(canonical_uris(self.spark, uris)):
-                return self._lake(storage, lake)
+        lake = self._lake_around(storage, uris) if is_one and not matched[0].is_file else None
+        if lake and [lake.root] == _without_links(storage, uris):
+            return self._lake(storage, lake)
         files = files_in(storage, matched)
         if lake := self._lake_around(storage, [file.uri for file in files] or uris):
             raise lake.refusal(is_root=False)
@@ -130,7 +137,7 @@ class _Opener:
         return self._files(location, files)
 
     def _lake_around(self, storage: Storage, uris: list[str]) -> Lake | None:
-        canonical = list(canonical_uris(None, uris)) if not storage.root else uris
+        canonical = _without_links(storage, uris)
         folders = map(posixpath.dirname, canonical) if len(uris) > 1 else canonical
         return find_lake(storage, set(folders))
 
@@ -195,7 +202,9 @@ class _Opener:
             from cardume.io.read.orc import open_orc
 
             return self._split_table(open_orc(files, key_schema([f.keys for f in files])), None)
-        size = sum(f.size * (_COMPRESSION if f.path.lower().endswith(COMPRESSED) else 1) for f in files)
+        size = sum(
+            f.size * (_COMPRESSION if f.path.lower().endswith(COMPRESSED) else 1) for f in files
+        )
         require_memory(3 * size)  # the text, its cells, and the features
         if kind == "csv":
             text = read_delimited_files(files, self.reading, self.wanted)
@@ -224,7 +233,13 @@ class _Opener:
             distribute = partial(parallelize, self.spark)
             if where:
                 distribute = RowFilter(self.spark, found.schema, where)
-        table = SplitTable(schema=found.schema, most_rows=sum(split.rows for split in found.splits), parts=plan_parts(found.splits, slots), task_slots=slots, distribute=distribute)
+        table = SplitTable(
+            schema=found.schema,
+            most_rows=sum(split.rows for split in found.splits),
+            parts=plan_parts(found.splits, slots),
+            task_slots=slots,
+            distribute=distribute,
+        )
         return table.with_numbers_in_text(self.wanted, self.reading)
 
     def _tasks_see(self, system: pa.fs.FileSystem, path: str) -> bool:

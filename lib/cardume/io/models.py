@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cardume.engine.dataset import Dataset
-from cardume.engine.threads import ThreadDataset
 from cardume.engine.sessions import Session
+from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError, confirm_count
 from cardume.io.outputs import tasks_reach
 from cardume.io.read.batching import large_batches
@@ -90,9 +90,7 @@ class ModelFolder:
             raise ValueError(f"it has {found:,} of its {count:,} {name}")
         return batches
 
-    def write_batches(
-        self, name: str, batches: Any, schema: pa.Schema, count: int
-    ) -> None:
+    def write_batches(self, name: str, batches: Any, schema: pa.Schema, count: int) -> None:
         """Write `count` rows as a subfolder, from the driver or from the executors.
 
         The folder must hold a file already, by which the executors prove that they can see it.

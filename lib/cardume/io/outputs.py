@@ -1,4 +1,4 @@
-"""Writes a result's `rows/`. Tasks write their own files with Arrow, wherever they can reach the folder."""
+"""Writes a result's `rows/`. Tasks write their own files with Arrow, where they can."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,9 @@ def tasks_reach(spark: Session, storage: Storage, witness: str, shown: str) -> b
         try:
             spark.read.text(storage.uri(witness)).inputFiles()
         except Exception as error:
-            raise InputError(f"the Spark server cannot reach {shown}: {root_cause(error)}") from error
+            raise InputError(
+                f"the Spark server cannot reach {shown}: {root_cause(error)}"
+            ) from error
     return False
 
 
@@ -70,7 +72,9 @@ class RowWriter:
             from cardume.io.spark.schemas import as_spark_writes
 
             inputs = as_spark_writes(rows.inputs, self.spark.version)
-        return None if inputs is None else with_columns(inputs, rows.added_fields, rows.table.replaced)
+        return (
+            None if inputs is None else with_columns(inputs, rows.added_fields, rows.table.replaced)
+        )
 
     def _write_with_arrow(self, rows: LabelledRows, schema: pa.Schema, folder: str) -> int:
         storage = self.output.storage

@@ -137,6 +137,7 @@ def dbscan(
     time_eps: float | str | timedelta | None = None,
     date_order: str | None = None,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> DBSCANResult:
@@ -176,6 +177,8 @@ def dbscan(
         How to read a date such as 01/02/2024. By default, the dates themselves must show it.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -214,7 +217,7 @@ def dbscan(
         time_eps=settings.time_eps,
         date_order=date_order,
     )
-    result = run(FitRequest(DBSCANMethod(), settings, source, on_invalid), threads)
+    result = run(FitRequest(DBSCANMethod(), settings, source, on_invalid, min_rows), threads)
 
     columns = columns_of(result)
     features = source.features.columns
@@ -246,6 +249,7 @@ def suggest_eps(
     date_order: str | None = None,
     seed: int = 0,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> Suggestion:
@@ -282,6 +286,8 @@ def suggest_eps(
         The seed for the sample.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or leave it out.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number.
     threads : int, optional
@@ -332,4 +338,4 @@ def suggest_eps(
         date_order=date_order,
     )
     with using_cores(THREADS.check(threads)):
-        return measure.suggest_eps(source, settings, on_invalid)
+        return measure.suggest_eps(source, settings, on_invalid, min_rows=min_rows)

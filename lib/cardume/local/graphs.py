@@ -108,6 +108,7 @@ def spectral(
     metric: str = "euclidean",
     scale: str = "none",
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> SpectralResult: ...
@@ -127,6 +128,7 @@ def spectral(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> GraphResult: ...
@@ -151,6 +153,7 @@ def spectral(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> SpectralResult | GraphResult:
@@ -205,6 +208,8 @@ def spectral(
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -247,7 +252,9 @@ def spectral(
         bipartite=bipartite,
     )
     source = points_or_edges(X, edges, settings)
-    result = run(FitRequest(SpectralMethod(), settings, source, on_invalid, edge_settings), threads)
+    result = run(
+        FitRequest(SpectralMethod(), settings, source, on_invalid, min_rows, edge_settings), threads
+    )
     if edges is not None:
         return graph_result(result)
     statistics = result.clustering.statistics
@@ -270,6 +277,7 @@ def graph(
     metric: str = "euclidean",
     scale: str = "none",
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> NeighborsResult:
@@ -301,6 +309,8 @@ def graph(
         Distances are then in scaled units.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or list it with no edge.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         edges.
@@ -330,7 +340,7 @@ def graph(
         scale=scale,
         partitions=partitions,
     )
-    request = FitRequest(NeighborGraphMethod(), settings, points(X, settings), on_invalid)
+    request = FitRequest(NeighborGraphMethod(), settings, points(X, settings), on_invalid, min_rows)
     found = cast(EdgeRows, run(request, threads).clustering)
     blocks = found.links.collect()
     if len(blocks) == 1 and not found.statistics["isolated"]:

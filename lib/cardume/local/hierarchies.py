@@ -93,6 +93,7 @@ def hierarchical(
     metric: str = "euclidean",
     scale: str = "none",
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> HierarchyResult: ...
@@ -112,6 +113,7 @@ def hierarchical(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> GraphResult: ...
@@ -135,6 +137,7 @@ def hierarchical(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> HierarchyResult | GraphResult:
@@ -188,6 +191,8 @@ def hierarchical(
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -231,7 +236,8 @@ def hierarchical(
     )
     source = points_or_edges(X, edges, settings)
     result = run(
-        FitRequest(HierarchicalMethod(), settings, source, on_invalid, edge_settings), threads
+        FitRequest(HierarchicalMethod(), settings, source, on_invalid, min_rows, edge_settings),
+        threads,
     )
     if edges is not None:
         return graph_result(result)

@@ -75,6 +75,7 @@ def kmeans(
     metric: str = "euclidean",
     seed: int = 0,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> KMeansResult:
@@ -126,6 +127,8 @@ def kmeans(
         The seed for sampling and initialisation. The same seed gives the same result.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -166,7 +169,8 @@ def kmeans(
     source = points(X, settings, weight=weight)
     centres = find_initial_centres(initial_centers, source)
     result = run(
-        FitRequest(KMeansMethod(), settings, source, on_invalid, initial_centers=centres), threads
+        FitRequest(KMeansMethod(), settings, source, on_invalid, min_rows, initial_centers=centres),
+        threads,
     )
     columns = columns_of(result)
     return KMeansResult(

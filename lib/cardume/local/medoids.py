@@ -68,6 +68,7 @@ def kmedoids(
     scale: str = "none",
     weight: ArrayLike | None = None,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> KMedoidsResult: ...
@@ -85,6 +86,7 @@ def kmedoids(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> GraphResult: ...
@@ -106,6 +108,7 @@ def kmedoids(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> KMedoidsResult | GraphResult:
@@ -153,6 +156,8 @@ def kmedoids(
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -185,7 +190,9 @@ def kmedoids(
         bipartite=bipartite,
     )
     source = points_or_edges(X, edges, settings, weight)
-    result = run(FitRequest(KMedoidsMethod(), settings, source, on_invalid, edge_settings), threads)
+    result = run(
+        FitRequest(KMedoidsMethod(), settings, source, on_invalid, min_rows, edge_settings), threads
+    )
     if edges is not None:
         return graph_result(result)
     columns = columns_of(result)

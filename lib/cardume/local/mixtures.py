@@ -104,6 +104,7 @@ def mixture(
     scale: str = "none",
     seed: int = 0,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> MixtureResult:
@@ -141,6 +142,8 @@ def mixture(
         The seed for sampling and initialisation. The same seed gives the same result.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number.
     threads : int, optional
@@ -175,7 +178,10 @@ def mixture(
     source = points(X, settings, weight=weight)
     centres = find_initial_centres(initial_centers, source)
     result = run(
-        FitRequest(MixtureMethod(), settings, source, on_invalid, initial_centers=centres), threads
+        FitRequest(
+            MixtureMethod(), settings, source, on_invalid, min_rows, initial_centers=centres
+        ),
+        threads,
     )
     columns = columns_of(result)
     return MixtureResult(

@@ -21,6 +21,7 @@ def evaluate(
     scale: str = "none",
     seed: int = 0,
     on_invalid: str = "error",
+    min_rows: int = 0,
     threads: int | None = None,
 ) -> Scores:
     """Score a clustering by its geometry, and by its agreement with known classes.
@@ -48,6 +49,8 @@ def evaluate(
         The seed for the silhouette's sample.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a labelled row with a missing or infinite value, or count it as `unlabelled`.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     threads : int, optional
         How many cores to use. The default is all of them.
 
@@ -81,5 +84,5 @@ def evaluate(
     settings = ScoreSettings(metric=metric, scale=scale, seed=seed)
     with using_cores(THREADS.check(threads)):
         return measure.evaluate(
-            points(X, settings, labels=labels, truth=truth), settings, on_invalid
+            points(X, settings, labels=labels, truth=truth), settings, on_invalid, min_rows=min_rows
         )

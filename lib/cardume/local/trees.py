@@ -66,6 +66,7 @@ def mst(
     metric: str = "euclidean",
     scale: str = "none",
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> MSTResult: ...
@@ -83,6 +84,7 @@ def mst(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> GraphResult: ...
@@ -103,6 +105,7 @@ def mst(
     symmetrize: str | None = None,
     bipartite: bool = False,
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> MSTResult | GraphResult:
@@ -146,6 +149,8 @@ def mst(
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -178,7 +183,9 @@ def mst(
         bipartite=bipartite,
     )
     source = points_or_edges(X, edges, settings)
-    result = run(FitRequest(MSTMethod(), settings, source, on_invalid, edge_settings), threads)
+    result = run(
+        FitRequest(MSTMethod(), settings, source, on_invalid, min_rows, edge_settings), threads
+    )
     if edges is not None:
         return graph_result(result)
     return MSTResult(columns_of(result)["cluster"], result.clustering.statistics["length"])
@@ -193,6 +200,7 @@ def hdbscan(
     metric: str = "euclidean",
     scale: str = "none",
     on_invalid: str = "error",
+    min_rows: int = 0,
     partitions: int | None = None,
     threads: int | None = None,
 ) -> HDBSCANResult:
@@ -220,6 +228,8 @@ def hdbscan(
         Distances are then in scaled units.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
+    min_rows : int, default=0
+        Raise if the input has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number. It never changes the
         labels.
@@ -245,6 +255,6 @@ def hdbscan(
         scale=scale,
         partitions=partitions,
     )
-    request = FitRequest(HDBSCANMethod(), settings, points(X, settings), on_invalid)
+    request = FitRequest(HDBSCANMethod(), settings, points(X, settings), on_invalid, min_rows)
     columns = columns_of(run(request, threads))
     return HDBSCANResult(columns["cluster"], columns["probability"])

@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame
 
 from cardume.data.array_blocks import array_rows
 from cardume.data.features import FeatureColumns
-from cardume.io.read.columns import quoted
 from cardume.io.read.table import TableSource
+from cardume.io.spark.table import quoted
 from cardume.methods.centres.clustering import CentreClustering, CentreFit
 from cardume.methods.centres.model import CentreModel
 from cardume.ml.model import ModelStage

@@ -25,6 +25,7 @@ def evaluate(
     scale: str = "none",
     seed: int = 0,
     onInvalid: str = "error",
+    minRows: int = 0,
     partitions: int | None = None,
 ) -> Scores:
     """Score a labelled DataFrame by its geometry, and by its agreement with known classes.
@@ -53,6 +54,8 @@ def evaluate(
         The seed for the silhouette's sample.
     onInvalid : {"error", "keep"}, default="error"
         Raise at a labelled row with a null, NaN or infinite feature, or count it as `unlabelled`.
+    minRows : int, default=0
+        Raise if the dataset has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number.
 
@@ -93,4 +96,6 @@ def evaluate(
         )
         table = SparkTable.of(dataset, columns.features or ())
         source = TableSource(table, table.find(columns, settings.distance))
-        return measure.evaluate(source.without_other_columns(), settings, onInvalid)
+        return measure.evaluate(
+            source.without_other_columns(), settings, onInvalid, min_rows=minRows
+        )

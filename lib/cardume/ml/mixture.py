@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from cardume.data.added import CLUSTER_COLUMN, AddedColumn
-from cardume.io.read.columns import quoted
+from cardume.io.spark.table import quoted
 from cardume.methods.mixture.model import MixtureModel
 from cardume.ml.centres import CentreEstimator, CentreModelStage, CentreSummary
 from cardume.ml.generated.stages import GaussianMixtureInit, GaussianMixtureParams

@@ -11,7 +11,16 @@ from cardume.methods.kmeans.settings import INIT
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
 from cardume.options.edges import EdgeSettings
-from cardume.options.inputs import EDGES, FEATURES, ID, INITIAL_CENTERS, MIN_ROWS, ON_INVALID, TIME, WEIGHT
+from cardume.options.inputs import (
+    EDGES,
+    FEATURES,
+    ID,
+    INITIAL_CENTERS,
+    MIN_ROWS,
+    ON_INVALID,
+    TIME,
+    WEIGHT,
+)
 from cardume.options.kinds import number, one_of, text, whole_number
 from cardume.options.option import Kind, Option
 from cardume.options.shared import MEANS_METRIC, K

@@ -17,16 +17,16 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
 from cardume.data.added import AddedColumn
+from cardume.data.arrow_blocks import added_cells
 from cardume.data.blocks import Block, LabelledBlock
+from cardume.data.labelled_rows import field_of
+from cardume.data.layout import Layout
 from cardume.engine.dataset import Dataset
+from cardume.engine.spark.dataset import SparkDataset
 from cardume.engine.spark.guard import guarded
 from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import own_python
 from cardume.engine.spark.task import as_task
-from cardume.data.arrow_blocks import added_cells
-from cardume.data.labelled_rows import field_of
-from cardume.data.layout import Layout
-from cardume.engine.spark.dataset import SparkDataset
 from cardume.io.spark.table import SparkTable
 from cardume.io.spark.writer import word_at
 from cardume.io.spark_types import spark_schema
@@ -51,7 +51,9 @@ def with_labels_added(
     lowered = [name.lower() for name in dataset.columns]
     used = table.fields.select(layout.used).columns
     if any(lowered.count(lowered[at]) > 1 for at in used):  # Spark cannot refer to them by name
-        plain = replace(table, frame=dataset.toDF(*(f"{_RESULT}_{at}" for at in range(len(lowered)))))
+        plain = replace(
+            table, frame=dataset.toDF(*(f"{_RESULT}_{at}" for at in range(len(lowered))))
+        )
         renamed = with_labels_added(plain, layout, on_invalid, label, added, names)
         return renamed.toDF(*dataset.columns, *(names[name] for name in added))
 
@@ -76,7 +78,10 @@ def with_labels_added(
 
 
 def _label_batches(
-    decode: Decoder, read: Callable[[Batches], Iterable[list[pa.Array]]], added: list[str], batches: Batches
+    decode: Decoder,
+    read: Callable[[Batches], Iterable[list[pa.Array]]],
+    added: list[str],
+    batches: Batches,
 ) -> Iterator[pa.RecordBatch]:
     """Yield the added columns alone, for all of one task's rows."""
     for cells in read(map(decode, batches)):

@@ -12,7 +12,9 @@ from cardume.options.kinds import (
 from cardume.options.option import Kind, Option
 
 FEATURES = Option(
-    "features", texts("A,B,C"), "numeric columns or fields of structs, by name or glob; or one array or vector column"
+    "features",
+    texts("A,B,C"),
+    "numeric columns or struct fields by name or glob, or one array or vector column",
 )
 WEIGHT = Option("weight", text("COL"), "a column of weights; a row of weight w counts as w rows")
 GROUP_BY = Option("group_by", texts("A,B"), "cluster the rows of each key in these columns apart")

@@ -40,7 +40,6 @@ class FitRequest(Generic[S]):
         check_kind_of_input(has_edges, self.settings, self.edge_settings)
         object.__setattr__(self, "settings", self.method.for_input(self.settings, has_edges))
         object.__setattr__(self, "on_invalid", ON_INVALID.check(self.on_invalid))
-        object.__setattr__(self, "min_rows", MIN_ROWS.check(self.min_rows))
 
 
 @contextmanager
@@ -54,7 +53,12 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
     with cache_scope() as caches:
         if isinstance(source, EdgeSource):
             graph = read_graph(
-                source, request.edge_settings, request.on_invalid, request.min_rows, settings.partitions, timer
+                source,
+                request.edge_settings,
+                request.on_invalid,
+                request.min_rows,
+                settings.partitions,
+                timer,
             )
             found = method.fit_graph(graph, settings, context)
             graph.graph.shards.release()

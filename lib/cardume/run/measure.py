@@ -17,7 +17,11 @@ from cardume.run.fit import read_points
 
 
 def evaluate(
-    source: PointSource, settings: ScoreSettings, on_invalid: str, timer: Timer | None = None, min_rows: int = 0
+    source: PointSource,
+    settings: ScoreSettings,
+    on_invalid: str,
+    timer: Timer | None = None,
+    min_rows: int = 0,
 ) -> Scores:
     """Score the labels of a source. A row that has no label need not have valid features."""
     timer, on_invalid = timer or Timer(), ON_INVALID.check(on_invalid)
@@ -31,7 +35,11 @@ def evaluate(
 
 
 def suggest_eps(
-    source: PointSource, settings: SuggestSettings, on_invalid: str, timer: Timer | None = None, min_rows: int = 0
+    source: PointSource,
+    settings: SuggestSettings,
+    on_invalid: str,
+    timer: Timer | None = None,
+    min_rows: int = 0,
 ) -> Suggestion:
     """Propose an eps for DBSCAN, from how far sampled rows must reach to be core."""
     timer = timer or Timer()

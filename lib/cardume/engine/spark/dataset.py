@@ -8,7 +8,7 @@ Elements and records that leave Python, for a cache, a shuffle or the driver, be
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from itertools import chain, groupby
 from typing import Any, Generic
 
@@ -27,7 +27,6 @@ from cardume.engine.spark.passes import FAN_IN, SparkPasses
 from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import own_python, partition_by_key, task_slots
 from cardume.engine.spark.task import as_task, task_number
-
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Finds the columns that the user names, and records them in a `Layout`.
 
-`schema` is always that of `Fields`. A *term* is one name or glob from an option's comma-separated list. `number_formats` always maps the
-position of each text column that holds numbers to the way in which it spells them.
+`schema` is always that of `Fields`. A *term* is one name or glob from an option's comma-separated list.
+`number_formats` always maps the position of each text column that holds numbers to the way in which it
+spells them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,9 +40,7 @@ def find_features(
     usable = [
         position
         for position, field in enumerate(schema)
-        if position in number_formats
-        or is_number(field.type)
-        or is_array(field.type)
+        if position in number_formats or is_number(field.type) or is_array(field.type)
     ]
     if not wanted:
         raise InputError(f"{spell('features')} is required; {_numeric_hint(schema, usable)}")
@@ -121,9 +120,7 @@ def _find_key(term: str, schema: pa.Schema, option: str) -> int:
     position = _find_named(term, schema, option)
     field = schema.field(position)
     if not is_sortable(field.type):
-        raise InputError(
-            f"{option} cannot use {field.name!r}, which holds {sql_name(field.type)}"
-        )
+        raise InputError(f"{option} cannot use {field.name!r}, which holds {sql_name(field.type)}")
     return position
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from cardume.errors import InputError
-from cardume.io.hive import EMPTY_KEY
+from cardume.io.hive import EMPTY_KEY, NULL_KEY
 
 
 def keys_in(folders: str) -> dict[str, str | None]:
@@ -37,7 +37,7 @@ def key_schema(files: Sequence[Mapping[str, str | None]]) -> pa.Schema:
 
 def key_scalar(text: str | None, type: pa.DataType) -> pa.Scalar:
     """Return a folder's value in its key's type."""
-    return pa.scalar("" if text == EMPTY_KEY else text, pa.string()).cast(type)
+    return pa.scalar(text, pa.string()).cast(type)
 
 
 def _layout(names: Sequence[str]) -> str:

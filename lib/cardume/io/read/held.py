@@ -70,7 +70,9 @@ class HeldTable(InputTable):
 
         def join(labels: Shuffle[Any], size: int) -> Dataset[tuple[Block, list[Any]]]:
             parts = 1 + max((stats.place.part for stats in statistics), default=0)
-            joined = held.join(lambda placed: placed[0].part, labels, parts, size <= BROADCAST_BYTES)
+            joined = held.join(
+                lambda placed: placed[0].part, labels, parts, size <= BROADCAST_BYTES
+            )
             return joined.map(lambda pair: (to_block(pair[0]), pair[1]))
 
         schema = self.schema
@@ -130,4 +132,6 @@ class MemoryTable(HeldTable):
         return ThreadDataset(self.load()).map(self.fields.select(positions).extract)
 
     def head(self, positions: Sequence[int], rows: int) -> pa.Table:
-        return first_rows(self.fields.select(positions), self.read_fields(positions).collect(), rows)
+        return first_rows(
+            self.fields.select(positions), self.read_fields(positions).collect(), rows
+        )

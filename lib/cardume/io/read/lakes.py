@@ -58,7 +58,9 @@ def find_lake(storage: Storage, uris: Iterable[str]) -> Lake | None:
         found = []
         for _, pattern in MARKERS.values():
             with suppress(OSError):  # a folder that we may not list must not hide the others
-                found += matches(storage, escape_glob(f"/{folder}/".replace("//", "/")) + pattern)[:1]
+                found += matches(storage, escape_glob(f"/{folder}/".replace("//", "/")) + pattern)[
+                    :1
+                ]
         return [storage.uri(info.path.removeprefix(storage.root)) for info in found]
 
     folders = [folder for each in enclosing_folders(uris).values() for folder in each]

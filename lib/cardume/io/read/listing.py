@@ -31,7 +31,9 @@ def matches(storage: Storage, pattern: str) -> list[FileInfo]:
         for choice in _without_braces(pattern)
         for info in _matches(system, storage.root + choice)
     }
-    infos = [found[path] for path in sorted(found)] or [system.get_file_info(storage.root + pattern)]
+    infos = [found[path] for path in sorted(found)] or [
+        system.get_file_info(storage.root + pattern)
+    ]
     return [info for info in infos if info.type != FileType.NotFound]
 
 

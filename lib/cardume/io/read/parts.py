@@ -1,4 +1,4 @@
-"""A *part* is the splits that one task reads: first their features, and at the end their other columns."""
+"""A *part* is the splits that one task reads: first their features, later their other columns."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,7 +74,9 @@ class PartReader:
         # By position, the columns that the blocks have unchanged, and their positions there.
         at_hand = {
             path[0]: at
-            for at, (path, kind) in enumerate(zip(self.fields.paths, self.fields.schema.types, strict=True))
+            for at, (path, kind) in enumerate(
+                zip(self.fields.paths, self.fields.schema.types, strict=True)
+            )
             if len(path) == 1 and kind == self.schema.field(path[0]).type
         }
         to_read = [at for at in range(len(self.schema)) if at not in at_hand]

@@ -91,7 +91,9 @@ class SplitTable(InputTable):
 
     def read_fields(self, positions: Sequence[int]) -> Dataset[pa.RecordBatch]:
         read = partial(PartReader, schema=self.schema, fields=self.fields.select(positions))
-        return self.distribute(self.parts).flat_map(lambda part: large_batches(read(part).batches()))
+        return self.distribute(self.parts).flat_map(
+            lambda part: large_batches(read(part).batches())
+        )
 
     def head(self, positions: Sequence[int], rows: int) -> pa.Table:
         fields = self.fields.select(positions)

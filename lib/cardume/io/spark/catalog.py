@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from pyspark.sql import DataFrame, SparkSession
 
 from cardume.data.labelled_rows import LabelledRows
-from cardume.io.spark.writer import to_frame
 from cardume.engine.spark.session import plan_of
 from cardume.errors import InputError, confirm_count, root_cause
+from cardume.io.spark.writer import to_frame
 
 _NAME = re.compile(r"(\w+\.){0,2}\w+", re.ASCII)
 _DRAFT = "__cardume_new_"
@@ -56,7 +56,9 @@ class CatalogTable:
             raise InputError(f"cannot write --table {self.name}: {root_cause(error)}") from error
         if existing.isTemporary or existing.tableType == "VIEW":
             raise InputError(f"--table {self.name} is a view; choose another name")
-        if read is not None and _reads(read, ".".join([*(existing.namespace or ()), existing.name])):
+        if read is not None and _reads(
+            read, ".".join([*(existing.namespace or ()), existing.name])
+        ):
             raise InputError(f"--table {self.name} is read by this run; choose another name")
         self._require_overwrite(name)
         details = self._spark.sql(f"DESCRIBE TABLE EXTENDED {_quoted(name)}").collect()

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as sql
 from pyspark.sql import types as sql_types
 from pyspark.sql.types import StructType
 
@@ -133,7 +132,7 @@ class SparkTable(HeldTable):
     def _batches(
         self, regroup: Callable[[Iterable[pa.RecordBatch]], Iterable[T]], repeatable: bool = True
     ) -> SparkDataset[T]:
-        """Return what `regroup` makes of each task's rows, in a repeatable order if that is asked for."""
+        """Return what `regroup` makes of each task's rows, which come in a repeatable order if asked."""
         if self.batches is not None:
             read = self.batches.read
             return SparkDataset(self.batches.source, lambda rows: regroup(read(rows)))

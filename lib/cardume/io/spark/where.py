@@ -75,7 +75,9 @@ def _terms_on(spark: SparkSession, keys: pa.Schema, condition: str) -> str | Non
     for start, stop in combinations(range(len(terms) + 1), 2):
         before, term = " AND ".join(terms[:start]), " AND ".join(terms[start:stop])
         with suppress(AnalysisException, ParseException):
-            if before:  # it parses alone only if the term starts outside quotes, brackets and BETWEEN
+            if (
+                before
+            ):  # it parses alone only if the term starts outside quotes, brackets and BETWEEN
                 _parse(spark, before)
             _require_only(spark, keys, term)
             on_keys.append(f"({term})")

@@ -41,7 +41,9 @@ _WRITER_OPTIONS = {
 def to_frame(rows: LabelledRows) -> DataFrame:
     """Return the rows as a lazy DataFrame, with the output's names and with words as text."""
     added = [rows.added[key] for key in rows.names]
-    as_codes = [field_of(name, rows.added[key]._replace(words=())) for key, name in rows.names.items()]
+    as_codes = [
+        field_of(name, rows.added[key]._replace(words=())) for key, name in rows.names.items()
+    ]
     schema = with_columns(rows.inputs, as_codes, rows.table.replaced)
     fields = [
         StructField(f"c{at}", field.dataType, True, field.metadata)
@@ -60,7 +62,9 @@ def to_frame(rows: LabelledRows) -> DataFrame:
 
 def word_at(code: Column, words: tuple[str, ...]) -> Column:
     """Return the word that each code indexes, or null for -1."""
-    return sql.get(sql.from_json(sql.lit(json.dumps(words)), "array<string>"), code.cast(IntegerType()))
+    return sql.get(
+        sql.from_json(sql.lit(json.dumps(words)), "array<string>"), code.cast(IntegerType())
+    )
 
 
 def _for_spark(
@@ -74,7 +78,9 @@ def _for_spark(
             yield batch.slice(start, step)
 
 
-def write_frame(frame: DataFrame, uri: str, file_format: str, partition_by: Sequence[str] = ()) -> int:
+def write_frame(
+    frame: DataFrame, uri: str, file_format: str, partition_by: Sequence[str] = ()
+) -> int:
     """Write the frame with Spark's writer, and return how many rows the folder then holds."""
     spark: SparkSession = frame.sparkSession
     writer = frame.write.options(**_WRITER_OPTIONS[file_format]).format(file_format)

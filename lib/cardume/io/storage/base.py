@@ -9,7 +9,7 @@ class Storage(ABC):
     """One file system. Paths are absolute within it, and every failure is an OSError."""
 
     renames_atomically: bool
-    system: arrow_fs.FileSystem | None = None  # the same files through Arrow, unless only Hadoop has them
+    system: arrow_fs.FileSystem | None = None  # None if only Hadoop reaches the files
     root = ""  # what Arrow puts before a path, such as a bucket's name
 
     @abstractmethod

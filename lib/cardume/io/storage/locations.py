@@ -21,10 +21,11 @@ _ARROW_SCHEMES = {"s3a": "s3", "s3n": "s3"}
 _OBJECT_STORES = {"s3": "s3a?", "s3a": "s3a", "gs": "gs", "abfs": "azure", "abfss": "azure"}
 
 
-def locate(
-    spark: Session, location: str, follow_links: bool = True
-) -> tuple[Storage, str]:
-    """Return the file system of a path or URI, and the path within it. Without Spark, it must be local."""
+def locate(spark: Session, location: str, follow_links: bool = True) -> tuple[Storage, str]:
+    """Return the file system of a path or URI, and the path within it.
+
+    Raise `SparkNeeded` if there is no session and the location is not local.
+    """
     if spark is None and _scheme(location) not in ("", "file"):
         raise SparkNeeded(f"{location} is not a local path")
     try:
@@ -55,7 +56,9 @@ def locate_with_arrow(spark: Session, location: str) -> tuple[Storage, str] | No
 
 
 def _scheme(location: str) -> str:
-    return urlsplit(location).scheme if _URI.match(location + "/") or "file:" in location[:5] else ""
+    return (
+        urlsplit(location).scheme if _URI.match(location + "/") or "file:" in location[:5] else ""
+    )
 
 
 def _resolve(spark: Any, location: str) -> tuple[str, Storage, str]:

@@ -65,7 +65,9 @@ def cluster_in_tiles(
 
     in_place = None
     if plan.hotspots:  # their clusters are numbered as one extra tile, after the last
-        in_place = partial(plan.hotspots.label, neighbourhood, numbering.by_tile[plan.tiles].numbers)
+        in_place = partial(
+            plan.hotspots.label, neighbourhood, numbering.by_tile[plan.tiles].numbers
+        )
     labels = tiles.map(partial(relabel, numbering.by_tile))
     labelled = label_rows(rows, labels, LABEL_TYPES, in_place)
 

@@ -7,7 +7,14 @@ import numpy as np
 
 from cardume.data import tiling
 from cardume.data.blocks import Rows
-from cardume.data.tiling import Tile, route_to_tiles, sample_points, sample_size, tile_loads, tiles_needed
+from cardume.data.tiling import (
+    Tile,
+    route_to_tiles,
+    sample_points,
+    sample_size,
+    tile_loads,
+    tiles_needed,
+)
 from cardume.engine.dataset import Dataset
 from cardume.errors import InputError
 from cardume.methods.dbscan.hotspots import Hotspots, find_hotspots
@@ -63,7 +70,9 @@ class TilePlan:
     def route(self, rows: Rows, halo: Floats) -> Dataset[Tile]:
         """Send the points outside the hotspots to their tiles, with halos of this width."""
         is_sent = self.hotspots.are_outside if self.hotspots else None
-        return route_to_tiles(rows, self.neighbourhood.locate, self.partition, halo, is_sent=is_sent)
+        return route_to_tiles(
+            rows, self.neighbourhood.locate, self.partition, halo, is_sent=is_sent
+        )
 
 
 def make_plan(rows: Rows, neighbourhood: Neighbourhood, partitions: int | None) -> TilePlan:

@@ -75,7 +75,9 @@ class _SubPartitions(NamedTuple):
             cores = Cores.gather(self.neighbourhood, pieces)
             yield sub_partition, cores, Excerpt.stack(excerpts)
 
-    def carried_over(self, meeting: tuple[int, Cores, Excerpt]) -> list[tuple[int, Excerpt | Cores]]:
+    def carried_over(
+        self, meeting: tuple[int, Cores, Excerpt]
+    ) -> list[tuple[int, Excerpt | Cores]]:
         """Return the next turn's records: the rows, and the cores that are nearest to one so far."""
         sub_partition, cores, excerpt = meeting
         points = self.neighbourhood.locate(excerpt.block).points

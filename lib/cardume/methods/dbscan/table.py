@@ -59,10 +59,7 @@ def _time_spans(stats: ClusterStats, layout: Layout, schema: pa.Schema) -> dict[
 
 
 def _keys(
-    neighbourhood: Neighbourhood,
-    stats: ClusterStats,
-    table: Table,
-    schema: pa.Schema
+    neighbourhood: Neighbourhood, stats: ClusterStats, table: Table, schema: pa.Schema
 ) -> dict[str, pa.Array]:
     """Return the columns of each cluster's key, if the rows have keys.
 

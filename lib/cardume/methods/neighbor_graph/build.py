@@ -142,7 +142,9 @@ def refuse_size(rows: Rows, settings: NeighborGraphSettings) -> None:
         )
 
 
-def _tiled(rows: Rows, settings: NeighborGraphSettings, node_of: Callable[[Block], Ints] | None = None) -> tuple[TreePlan, Dataset[DistinctTile]]:
+def _tiled(
+    rows: Rows, settings: NeighborGraphSettings, node_of: Callable[[Block], Ints] | None = None
+) -> tuple[TreePlan, Dataset[DistinctTile]]:
     """Plan the tiles, and cache each one's distinct points, and its rows' nodes if they have any."""
     refuse_size(rows, settings)
     partitions = settings.partitions
@@ -191,9 +193,7 @@ def _numbered(rows: Rows, tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[in
     return Leaves(np.concatenate(copies)[order], np.concatenate(keys)[order], label), numbers
 
 
-def _with_members(
-    tile: DistinctTile
-) -> Iterator[tuple[int, Places]]:
+def _with_members(tile: DistinctTile) -> Iterator[tuple[int, Places]]:
     """Yield a tile's places, with a node for each row."""
     if tile.tags is not None:
         # Sort by distinct point and then by node. The cast keeps the low half, which is the node.

@@ -118,4 +118,6 @@ def _distinct(plan: TreePlan, routed: tiling.Tile) -> DistinctTile:
         raise InputError(f"a feature is past the limit of {MAX_MAGNITUDE:g}")
     if plan.min_points > 1 and plan.partition.tiles > 1 and len(points):
         core_scores = plan.core_scores(plan.search(points), copies)
-    return DistinctTile(routed.number, routed.own.origins, routed.tags, leaf, points, copies, core_scores)
+    return DistinctTile(
+        routed.number, routed.own.origins, routed.tags, leaf, points, copies, core_scores
+    )

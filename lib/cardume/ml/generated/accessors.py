@@ -119,7 +119,9 @@ class HasFeaturesCol(StageParams):
     featuresCol: Param[str | Sequence[str]]
 
     def getFeaturesCol(self) -> str | Sequence[str]:
-        """Return `featuresCol`: numeric columns by name or glob, or one array or vector column."""
+        """Return `featuresCol`: numeric columns or struct fields by name or glob, or one array or
+        vector column.
+        """
         return self._in_effect("featuresCol")
 
     def setFeaturesCol(self: S, value: str | Sequence[str] | None) -> S:
@@ -234,6 +236,21 @@ class HasOnInvalid(StageParams):
     def setOnInvalid(self: S, value: str | None) -> S:
         """Set `onInvalid`, and return the stage. None restores the default."""
         self._assign({"onInvalid": value})
+        return self
+
+
+class HasMinRows(StageParams):
+    """The param `minRows`."""
+
+    minRows: Param[int]
+
+    def getMinRows(self) -> int:
+        """Return `minRows`: stop if the input has fewer rows than this."""
+        return self._in_effect("minRows")
+
+    def setMinRows(self: S, value: int | None) -> S:
+        """Set `minRows`, and return the stage. None restores the default."""
+        self._assign({"minRows": value})
         return self
 
 

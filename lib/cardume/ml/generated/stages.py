@@ -29,6 +29,7 @@ class DBSCANParams(
     accessors.HasPredictionCol,
     accessors.HasRoleCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `DBSCAN`."""
 
@@ -52,6 +53,7 @@ class DBSCANParams(
         predictionCol: str = "prediction",
         roleCol: str = "role",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(DBSCAN)`."""
         return self
@@ -78,6 +80,7 @@ class DBSCANInit(DBSCANParams):
         predictionCol: str = "prediction",
         roleCol: str = "role",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -104,7 +107,8 @@ class DBSCANInit(DBSCANParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         groupBy : str | Sequence[str] | None
             Cluster the rows of each key in these columns apart.
         timeCol : str | None
@@ -121,6 +125,9 @@ class DBSCANInit(DBSCANParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
 
@@ -144,6 +151,7 @@ class KMeansParams(
     accessors.HasPredictionCol,
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
     accessors.HasInitMode,
     accessors.HasDistanceMeasure,
     accessors.HasInitSteps,
@@ -177,6 +185,7 @@ class KMeansParams(
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
+        minRows: int = 0,
         initMode: str = "auto",
         distanceMeasure: str = "euclidean",
         initSteps: int = 2,
@@ -213,6 +222,7 @@ class KMeansInit(KMeansParams):
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
+        minRows: int = 0,
         initMode: str = "auto",
         distanceMeasure: str = "euclidean",
         initSteps: int = 2,
@@ -261,7 +271,8 @@ class KMeansInit(KMeansParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         initialCenters : Any
             The centres to start from, one per row. It is a table of numbers.
         weightCol : str | None
@@ -273,6 +284,9 @@ class KMeansInit(KMeansParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         initMode : str
             MLlib's name for init; default: auto. It is k-means||, or one of auto, kmeans++, kmeans-
             parallel, random, random-partition, ward.
@@ -310,6 +324,7 @@ class KMedoidsParams(
     accessors.HasPredictionCol,
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `KMedoids`."""
 
@@ -335,6 +350,7 @@ class KMedoidsParams(
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(KMedoids)`."""
         return self
@@ -363,6 +379,7 @@ class KMedoidsInit(KMedoidsParams):
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -385,7 +402,8 @@ class KMedoidsInit(KMedoidsParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         weightCol : str | None
             A column of weights; a row of weight w counts as w rows.
         edgeCols : str | Sequence[str] | None
@@ -411,6 +429,9 @@ class KMedoidsInit(KMedoidsParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
 
@@ -430,6 +451,7 @@ class GaussianMixtureParams(
     accessors.HasPredictionCol,
     accessors.HasProbabilityCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
     accessors.HasAggregationDepth,
     accessors.HasIntermediateStorageLevel,
 ):
@@ -455,6 +477,7 @@ class GaussianMixtureParams(
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
+        minRows: int = 0,
         aggregationDepth: int = 2,
         intermediateStorageLevel: str = "MEMORY_AND_DISK",
     ) -> S:
@@ -483,6 +506,7 @@ class GaussianMixtureInit(GaussianMixtureParams):
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
+        minRows: int = 0,
         aggregationDepth: int = 2,
         intermediateStorageLevel: str = "MEMORY_AND_DISK",
     ) -> None:
@@ -516,7 +540,8 @@ class GaussianMixtureInit(GaussianMixtureParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         initialCenters : Any
             The centres to start from, one per row. It is a table of numbers.
         weightCol : str | None
@@ -529,6 +554,9 @@ class GaussianMixtureInit(GaussianMixtureParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         aggregationDepth : int
             Accepted for MLlib programs; it has no effect; default: 2. It is a whole number from 2
             to 2,147,483,647.
@@ -557,6 +585,7 @@ class AgglomerativeParams(
     accessors.HasPredictionCol,
     accessors.HasLeafCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `Agglomerative`."""
 
@@ -584,6 +613,7 @@ class AgglomerativeParams(
         predictionCol: str = "prediction",
         leafCol: str = "leaf",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(Agglomerative)`."""
         return self
@@ -614,6 +644,7 @@ class AgglomerativeInit(AgglomerativeParams):
         predictionCol: str = "prediction",
         leafCol: str = "leaf",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -643,7 +674,8 @@ class AgglomerativeInit(AgglomerativeParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         edgeCols : str | Sequence[str] | None
             The columns of an edge list, in place of features.
         weightsAre : str | None
@@ -667,6 +699,9 @@ class AgglomerativeInit(AgglomerativeParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
 
@@ -686,6 +721,7 @@ class MSTClusteringParams(
     accessors.HasBipartite,
     accessors.HasPredictionCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `MSTClustering`."""
 
@@ -709,6 +745,7 @@ class MSTClusteringParams(
         bipartite: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(MSTClustering)`."""
         return self
@@ -735,6 +772,7 @@ class MSTClusteringInit(MSTClusteringParams):
         bipartite: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -755,7 +793,8 @@ class MSTClusteringInit(MSTClusteringParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         edgeCols : str | Sequence[str] | None
             The columns of an edge list, in place of features.
         weightsAre : str | None
@@ -777,6 +816,9 @@ class MSTClusteringInit(MSTClusteringParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
 
@@ -791,6 +833,7 @@ class HDBSCANParams(
     accessors.HasPredictionCol,
     accessors.HasHDBSCANProbabilityCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `HDBSCAN`."""
 
@@ -809,6 +852,7 @@ class HDBSCANParams(
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(HDBSCAN)`."""
         return self
@@ -830,6 +874,7 @@ class HDBSCANInit(HDBSCANParams):
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -850,7 +895,8 @@ class HDBSCANInit(HDBSCANParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str
@@ -858,6 +904,9 @@ class HDBSCANInit(HDBSCANParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
 
@@ -881,6 +930,7 @@ class SpectralClusteringParams(
     accessors.HasBipartite,
     accessors.HasPredictionCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `SpectralClustering`."""
 
@@ -908,6 +958,7 @@ class SpectralClusteringParams(
         bipartite: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(SpectralClustering)`."""
         return self
@@ -938,6 +989,7 @@ class SpectralClusteringInit(SpectralClusteringParams):
         bipartite: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -970,7 +1022,8 @@ class SpectralClusteringInit(SpectralClusteringParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         edgeCols : str | Sequence[str] | None
             The columns of an edge list, in place of features.
         weightsAre : str | None
@@ -992,6 +1045,9 @@ class SpectralClusteringInit(SpectralClusteringParams):
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
 
@@ -1007,6 +1063,7 @@ class NeighborGraphParams(
     accessors.HasFeaturesCol,
     accessors.HasIdCol,
     accessors.HasOnInvalid,
+    accessors.HasMinRows,
 ):
     """The params of `NeighborGraph`."""
 
@@ -1026,6 +1083,7 @@ class NeighborGraphParams(
         featuresCol: str | Sequence[str] = "features",
         idCol: str = "id",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(NeighborGraph)`."""
         return self
@@ -1048,6 +1106,7 @@ class NeighborGraphInit(NeighborGraphParams):
         featuresCol: str | Sequence[str] = "features",
         idCol: str = "id",
         onInvalid: str = "error",
+        minRows: int = 0,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -1074,11 +1133,15 @@ class NeighborGraphInit(NeighborGraphParams):
             How many tiles or blocks to work in, instead of the planned number. It is a whole number
             from 1 to 100,000.
         featuresCol : str | Sequence[str]
-            Numeric columns by name or glob, or one array or vector column; default: features.
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
         idCol : str
             The column that names each row's node; default: id.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
         """
         super().__init__()
