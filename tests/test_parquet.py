@@ -18,7 +18,7 @@ from cardume.io.read import columnar
 from cardume.io.read.folder_keys import key_scalar, key_schema
 from cardume.io.read.orc import open_orc
 from cardume.io.write.files import with_columns
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from pyarrow import orc
 
@@ -107,8 +107,11 @@ def save(folder, *tables, **options):
 @given(tables())
 def test_random_tables_come_back_unchanged(tmp_path_factory, table):
     folder = tmp_path_factory.mktemp("random")
-    source = save(folder / "in", table, table)
-    expected = pq.read_table(source)
+    try:
+        source = save(folder / "in", table, table)
+        expected = pq.read_table(source)
+    except pa.ArrowNotImplementedError:  # Arrow itself cannot write some nested views
+        reject()
     for keys in [(), ("cluster",)]:
         result = pq.read_table(labelled(source, folder / f"out{len(keys)}", keys))
         result = result.drop_columns("cluster")
@@ -137,6 +140,13 @@ def test_every_type_is_kept(tmp_path):
     result = pq.read_table(labelled(source, tmp_path / "out"))
     assert result.drop_columns("cluster").equals(pq.read_table(source))
     assert result.schema.types[:-1] == [column.type for column in columns.values()]
+
+
+def test_many_nested_views_are_written(tmp_path):
+    kind = pa.list_(pa.struct({"a": pa.string_view()}))
+    table = pa.table({"v": pa.array([[{"a": "text"}, None]] * 10_000, kind)})
+    row_files(tmp_path / "out", table.schema).write(0, table.to_batches())
+    assert read(opened(tmp_path / "out")) == table
 
 
 def test_nested_categories_are_read_across_row_groups(tmp_path):

@@ -87,6 +87,12 @@ def map_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) 
     return kind if changed == children else with_child_fields(stored, changed)
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Return the type with large strings for its views, which Arrow cannot always slice or reorder."""
+    large = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return map_leaves(kind, lambda leaf: large.get(value_type(leaf), leaf))
+
+
 def list_items(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Return the offsets of a list or map array, from 0, and the items that they point into."""
     if pa.types.is_fixed_size_list(array.type):
@@ -121,7 +127,11 @@ def convert(array: pa.Array, kind: pa.DataType, cast_leaf: LeafCast | None = Non
     array = values_of(array)
     buffers = [array.is_valid().buffers()[1] if array.null_count else None]
     if pa.types.is_struct(kind):
-        present = {field.name: array.field(at) for at, field in enumerate(array.type)}
+        masked = array.flatten()  # what lies under a null struct may be anything
+        present = {
+            field.name: masked[at] if field.nullable else array.field(at)
+            for at, field in enumerate(array.type)
+        }
         absent = pa.nulls(len(array))
         children = [convert(present.get(f.name, absent), f.type, cast_leaf) for f in kind]
     else:

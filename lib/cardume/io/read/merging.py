@@ -146,6 +146,8 @@ def _merge_structs(one: pa.StructType, other: pa.StructType) -> pa.StructType:
 
 
 def _merge_leaves(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if nested.extension_name(one) or nested.extension_name(other):
+        raise _Lossy
     candidates: Sequence[pa.DataType] = [one, other, *_INTEGERS, *_EXACT_BITS]
     if nested.is_text(one):
         candidates = [pa.large_string()]

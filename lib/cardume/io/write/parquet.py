@@ -52,8 +52,10 @@ def _written_schema(schema: pa.Schema, first: pa.RecordBatch | None) -> pa.Schem
     """Return the types that Arrow's writer is given: text that comes as a dictionary stays one."""
     fields = []
     for field, given in zip(schema, (first.schema if first else schema).types, strict=True):
-        as_words = nested.is_text(field.type) and pa.types.is_dictionary(given)
-        fields.append(field.with_type(_WORDS if as_words else geometry.written_type(field)))
+        if nested.is_text(field.type) and pa.types.is_dictionary(given):
+            fields.append(field.with_type(_WORDS))
+        else:
+            fields.append(field.with_type(nested.without_views(geometry.written_type(field))))
     return pa.schema(fields)
 
 

@@ -98,12 +98,7 @@ def _group(
 
 
 def _take(column: pa.Array, order: np.ndarray) -> pa.Array:
-    """Return the column in this order. Arrow cannot reorder views, so they become large strings."""
-    large = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    kind = nested.map_leaves(
-        column.type, lambda leaf: leaf if nested.extension_name(leaf) else large.get(leaf, leaf)
-    )
-    return nested.convert(column, kind).take(order)
+    return nested.convert(column, nested.without_views(column.type)).take(order)
 
 
 def _spilled(batch: pa.RecordBatch, path: Path) -> pa.RecordBatch:
