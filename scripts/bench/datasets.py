@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 
@@ -26,6 +28,28 @@ def skewed(rows: int, dimensions: int, seed: int = 0, draw: int = 0) -> np.ndarr
 def skewed_eps(rows: int, dimensions: int) -> float:
     """An eps that makes about four rows in five of `skewed` core, at 10 points."""
     return round({2: 0.15, 3: 0.7}[dimensions] * (1e7 / rows) ** (1 / dimensions), 3 + (rows > 1e7))
+
+
+def other_columns(rows: int) -> dict:
+    """Ten columns as a table of events has them. Three are text: few words, many, and all different."""
+    random = np.random.default_rng(2)
+    numbers = {
+        name: random.integers(most, size=rows) for name, most in (("kind", 12), ("user", 10**5))
+    }
+    texts = {**numbers, "token": random.integers(10**15, size=rows)}
+    return {
+        **{
+            name: pc.binary_join_element_wise(name, pa.array(values).cast("string"), "-")
+            for name, values in texts.items()
+        },
+        "at": pa.array(1_700_000_000_000_000 + np.arange(rows) * 31_415, pa.timestamp("us", "UTC")),
+        "speed": random.gamma(2, 5, rows).round(1),
+        "heading": random.uniform(0, 360, rows),
+        "price": random.lognormal(3, 1, rows).round(2),
+        "count": random.poisson(3, rows),
+        "device": random.integers(10**6, size=rows, dtype=np.int32),
+        "is_paid": random.random(rows) < 0.3,
+    }
 
 
 def hotspot(rows: int, eps: float) -> np.ndarray:

@@ -1,18 +1,14 @@
 """DBSCAN against the C++ `dbscan` package, and against the time that Spark needs to copy a table."""
 
-import json
 import statistics
 import subprocess
 import sys
 
 import dbscan as peer
 import numpy as np
-import pandas as pd
-import pyarrow.csv
-import pyarrow.parquet as pq
-from cardume import DBSCAN, local
+from cardume import local
 from datasets import real, skewed, skewed_eps
-from harness import CORES, ROOT, command, heading, row, spark, times
+from harness import CORES, heading, row, times
 from scipy.spatial import cKDTree
 from sklearn.metrics import adjusted_rand_score
 
@@ -84,111 +80,4 @@ def memory(bench):
         row(f"{rows:,}", int(subprocess.check_output(arguments)))
 
 
-def job(bench):
-    points, eps, out = skewed(10_000_000, 2), skewed_eps(10_000_000, 2), bench.scratch / "out"
-    source = bench.parquet("skewed", points)
-
-    def with_pandas():
-        table = pd.read_parquet(source)
-        features = np.ascontiguousarray(table[["x0", "x1"]])
-        table["cluster"], table["core"] = peer.DBSCAN(features, eps, 10)
-        table.to_parquet(bench.scratch / "peer.parquet")
-
-    def with_estimator():
-        stage = DBSCAN(eps=eps, minPoints=10, featuresCol=["x0", "x1"])
-        stage.fitTransform(spark().read.parquet(source)).write.parquet(f"{out}-ml", "overwrite")
-        stage.unpersist()
-
-    def copy():
-        spark().read.parquet(source).write.parquet(f"{out}-copy", "overwrite")
-
-    def with_command():
-        command("dbscan", source, out, "--features", "x*", "--eps", eps, "--min-points", 10)
-
-    for _ in range(3):  # the JVM needs several rounds to reach its pace
-        copy()
-        with_command()
-    seconds, _ = bench.race(
-        **{
-            "Spark copies the table": copy,
-            "`cardume dbscan`": with_command,
-            "`fitTransform`, then Spark's writer": with_estimator,
-            "pandas with `dbscan`": with_pandas,
-        }
-    )
-    expected = local.dbscan(points, eps, 10).labels
-    for folder, column in ((out / "rows", "cluster"), (f"{out}-ml", "prediction")):
-        written = pd.read_parquet(folder, columns=["id", column]).sort_values("id")
-        assert np.array_equal(written[column], expected), "the engines disagree"
-
-    heading("10M skewed 2-D rows, Parquet to Parquet, warm", "job", "seconds", "of the copy")
-    for name, taken in seconds.items():
-        row(name, taken, times(taken / seconds["Spark copies the table"]))
-    print("\nThe command's phases:", json.loads((out / "summary.json").read_text())["phases"])
-
-
-def csv_job(bench):
-    points, eps, out = skewed(10_000_000, 2), skewed_eps(10_000_000, 2), bench.scratch / "out"
-    parquet, text = bench.parquet("skewed", points), str(bench.scratch / "skewed.csv")
-    pyarrow.csv.write_csv(pq.read_table(parquet), text)
-    options = ["--features", "x*", "--eps", eps, "--min-points", 10]
-
-    def read():
-        table = spark().read.csv(text, "id long, x0 double, x1 double", header=True)
-        table.write.format("noop").mode("overwrite").save()
-
-    seconds, _ = bench.race(
-        parquet=lambda: command("dbscan", parquet, out, *options),
-        read=read,
-        csv=lambda: command("dbscan", text, out, *options),
-    )
-    written = pd.read_parquet(out / "rows").astype({"id": int}).sort_values("id")
-    assert np.array_equal(written.cluster, local.dbscan(points, eps, 10).labels), "other labels"
-    heading(
-        "The same rows as CSV, in seconds",
-        "Parquet job",
-        "Spark reads the CSV",
-        "1.3 × job + read",
-        "CSV job",
-    )
-    row(
-        seconds["parquet"],
-        seconds["read"],
-        1.3 * seconds["parquet"] + seconds["read"],
-        seconds["csv"],
-    )
-
-
-_COPY = """
-import sys
-from pyspark.sql import SparkSession
-spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", False).getOrCreate()
-spark.read.parquet(sys.argv[1]).write.parquet(sys.argv[2], "overwrite")
-spark.stop()
-"""
-
-
-def start_up(bench):
-    sample, out = ROOT / "sample_data" / "ais_ny_harbor.parquet", bench.scratch / "sample"
-    options = ["--config", ROOT / "conf" / "dbscan.toml", "--master", "local[2]", "--overwrite"]
-
-    def python(*arguments):
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-    seconds, _ = bench.race(
-        ours=lambda: python("-m", "cardume", "dbscan", sample, out, *options),
-        bare=lambda: python("-c", _COPY, sample, f"{out}-copy"),
-    )
-    heading(
-        "The sample file, start-up included", "`cardume dbscan`, s", "bare PySpark copy, s", "ratio"
-    )
-    row(*seconds.values(), times(seconds["ours"] / seconds["bare"]))
-
-
-SUITES = {
-    "dbscan-kernel": kernel,
-    "dbscan-memory": memory,
-    "dbscan-job": job,
-    "csv-job": csv_job,
-    "start-up": start_up,
-}
+SUITES = {"dbscan-kernel": kernel, "dbscan-memory": memory}

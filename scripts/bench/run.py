@@ -14,6 +14,7 @@ if hasattr(os, "sched_setaffinity"):
 os.environ |= dict.fromkeys(("PARLAY_NUM_THREADS", "OMP_NUM_THREADS"), str(CORES))
 
 import dbscan_suites  # noqa: E402
+import file_suites  # noqa: E402
 import front_end_suites  # noqa: E402
 import graph_suites  # noqa: E402
 import hierarchy_suites  # noqa: E402
@@ -28,6 +29,7 @@ from harness import Bench  # noqa: E402
 
 SUITES = (
     dbscan_suites.SUITES
+    | file_suites.SUITES
     | workload_suites.SUITES
     | scale_suites.SUITES
     | kmeans_suites.SUITES
