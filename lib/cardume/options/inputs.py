@@ -60,8 +60,8 @@ ENCODING = Option(
 )
 SEPARATOR = Option(
     "separator",
-    Kind("one ASCII character, or tab", to_separator, "CHAR", "str"),
-    "the separator of a CSV file; default: detected",
+    Kind("one ASCII character, tab or space", to_separator, "CHAR", "str"),
+    "the separator of a CSV file, where space means any run of spaces and tabs; default: detected",
 )
 QUOTE_ESCAPE = Option(
     "quote_escape",
@@ -69,7 +69,9 @@ QUOTE_ESCAPE = Option(
     "how a CSV file writes a quote within quotes; default: detected",
 )
 HEADER_LINE = Option(
-    "header_line", whole_number(1), "the line of CSV that names the columns; default: detected"
+    "header_line",
+    whole_number(0),
+    "the line of CSV that names the columns, or 0 to name them _c0, _c1, ...; default: detected",
 )
 LAST_ROW = Option(
     "last_row",

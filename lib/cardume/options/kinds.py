@@ -44,11 +44,15 @@ def one_of(*choices: str) -> Kind:
 
 
 def one_of_keys(choices: Mapping[str, object]) -> Kind:
-    """Return the kind whose values are the keys of a registry, which may still grow."""
-    description = "one of " + ", ".join(choices)
-    return Kind(
-        description, lambda value: _require(value in choices, value), "|".join(choices), "str"
-    )
+    """Return the kind whose values are the keys of a registry, which may still grow.
+
+    A value may be typed in any letter case.
+    """
+
+    def convert(value: Any) -> str:
+        return {choice.casefold(): choice for choice in choices}[str.casefold(value)]
+
+    return Kind("one of " + ", ".join(choices), convert, "|".join(choices), "str")
 
 
 def text(metavar: str) -> Kind:
@@ -80,8 +84,8 @@ def to_encoding(name: Any) -> str:
 
 
 def to_separator(value: Any) -> str:
-    """Return the one character that separates cells. A tab may be given by name."""
-    letter = {"tab": "\t", "\\t": "\t"}.get(value, value)
+    """Return the one character that separates cells. A tab or a space may be given by name."""
+    letter = {"tab": "\t", "\\t": "\t", "space": " "}.get(str.lower(value), value)
     return _require(len(letter) == 1 and str.isascii(letter) and letter not in '"\r\n', letter)
 
 
