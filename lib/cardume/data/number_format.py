@@ -12,6 +12,7 @@ from cardume.numeric.arrays import Floats
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 may be a thousand, or one and a bit
+_AS_IN_ACCOUNTS = r"^(?:\(([.,]?\d[^()]*)\)|([.,]?\d[^-]*)-)$"  # (80.5) or 80.5-
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -43,7 +44,7 @@ class NumberFormat:
             with suppress(pa.ArrowInvalid):  # one odd cell fails the fast way for all
                 return Parsed(text.cast(pa.float64()), text[:0])
         cells = _tidy(text)
-        cells = pc.if_else(pc.is_in(cells, pa.array(["", *self.missing])), None, cells)
+        cells = pc.if_else(pc.is_in(cells, _tidy(pa.array(["", *self.missing]))), None, cells)
         if self.decimal is None:
             self._refuse_ambiguity(cells)
         likely = self.likely or "."
@@ -84,6 +85,13 @@ def has_numbers(text: pa.Array) -> bool:
     return any(_read(_tidy(text), mark).null_count < len(text) for mark in _OTHER_MARK)
 
 
+def are_numbers(cells: list[str]) -> list[bool]:
+    """Return whether each cell is a number in digits, under either decimal mark."""
+    text = _tidy(pa.array(cells, pa.string()))
+    numbers = pc.coalesce(*(_read(text, mark) for mark in _OTHER_MARK))
+    return pc.is_finite(numbers).fill_null(False).to_pylist()
+
+
 def marker_values(markers: tuple[str, ...]) -> list[float]:
     """Return the values of the markers that are numbers, so that -200 also stands for -200.0."""
     cells = pa.array([marker.replace(",", ".") for marker in markers], pa.string())
@@ -91,7 +99,11 @@ def marker_values(markers: tuple[str, ...]) -> list[float]:
 
 
 def _tidy(text: pa.Array) -> pa.Array:
-    return pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+    """Return the cells without outer spaces, and with negative numbers written as -80.5."""
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+    if pc.or_(pc.ends_with(cells, ")"), pc.ends_with(cells, "-")).true_count:
+        return pc.replace_substring_regex(cells, _AS_IN_ACCOUNTS, r"-\1\2")
+    return cells
 
 
 def _read(cells: pa.Array, mark: str) -> pa.Array:
