@@ -1,4 +1,4 @@
-"""Files as people save them."""
+"""Files that Spark lists and splits. The many ways to save one are in test_text_files.py."""
 
 import gzip
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cardume import local
-from support import REAL_DATA, blobs, needs_real_data
+from support import blobs
 
 CLEAN = 'zip,x,y,note\n00731,1.5,-2.25,São Tomé\n00732,1.75,-2.5,"€5, ""net"""\n10001,1234.5,8,\n'
 EUROPEAN = (
@@ -39,16 +39,6 @@ def clustered(cardume, tmp_path):
         pytest.param(EUROPEAN.replace(";", "\t").encode("utf-16"), id="utf-16"),
         pytest.param(("\ufeff" + CLEAN).encode("utf-16-be"), id="utf-16-be"),
         pytest.param(CLEAN.replace("\n", "\r").encode("utf-8-sig"), id="bom and cr"),
-        pytest.param(
-            "Survey 2024;;;\nPlace:;Natal\n\n" + EUROPEAN + ";;;\n;;\n\n", id="title and empty rows"
-        ),
-        pytest.param(CLEAN.replace("\n", ",\n"), id="trailing separators"),
-        pytest.param(CLEAN.replace("é\n", "é,,\n"), id="one trailing separator"),
-        pytest.param(
-            CLEAN.replace("zip,x,y", "zip, X ,Y").replace(",1.5,", ", 1.5 ,"), id="spaces and case"
-        ),
-        pytest.param(CLEAN.replace('""net""', '\\"net\\"'), id="as spark writes"),
-        pytest.param(EUROPEAN.replace(";", "; "), id="spaces after separators"),
     ],
 )
 def test_saved_forms(clustered, content):
@@ -83,14 +73,8 @@ def test_gzip_json_orc_and_names_without_a_suffix(spark, cardume, clustered, tmp
     ("content", "causes"),
     [
         ('x,y\n"1,234",2\n"5,678",3\n', ["'1,234'", "--decimal"]),
-        ("x;y\n1.234;2,5\n5.678;3,5\n", ["'1.234'", "--decimal"]),
-        ("x,y,z\n1,2,a\n3,4\n5,6,c\n", ["'3,4'", "2 cell"]),
-        ("x,y\n1,2\n3,4,5\n6,7\n", ["'3,4,5'"]),
-        ('x,y,z\n1,2,"a\n3,4,b\n', ["never closed"]),
-        ("1,2\n3,4\n", ["line 1 holds numbers"]),
+        ("x,y,z\n1,2,a\n3,4\n5,6,c\n", ["line 3", "2 cell"]),
         ("x,y\n1,2\n3,***\n", ["'y'", "'***'"]),
-        ("x,y,y\n1,2,3\n", ["named 'y'"]),
-        ("n,x,y\na,1,2\nb,3,4\nTotal,4,6\n", ["'Total'", "--last-row"]),
         ("", ["input.csv"]),
     ],
 )
@@ -103,10 +87,6 @@ def test_a_header_alone(clustered):
 
 
 def test_options_override_guesses(clustered):
-    for choice, xs in {"total": [1], "data": [1, 4]}.items():
-        assert list(clustered("n,x,y\na,1,2\nTotal,4,6\n", f"--last-row {choice}").table().x) == xs
-    assert list(clustered("x;y\n1.234;2\n", "--decimal comma").table().x) == [1234]
-    assert list(clustered("x;y\n1.234;2\n", "--decimal point").table().x) == [1.234]
     content = "x:y:z\nx:y:Жук\n1:2:3\n".encode("koi8-r")
     run = clustered(content, "--separator : --encoding koi8-r --header-line 2")
     assert list(run.table().columns[:3]) == ["x", "y", "Жук"]
@@ -179,8 +159,8 @@ def test_where(clustered, cardume, parquet):
     )
 
 
-@pytest.mark.parametrize("late", ["plain", "café", "two\nlines"])
-def test_a_large_file_is_split_unless_a_cell_has_a_line_break(cardume, tmp_path, late):
+@pytest.mark.parametrize("late", ["plain", "two\nlinés"])
+def test_a_large_file_is_split_unless_a_part_cannot_be_read_alone(cardume, tmp_path, late):
     points = blobs(260_000)
     table = pd.DataFrame(points, columns=["x", "y"]).assign(id=range(len(points)), note="a")
     table.loc[100_000:, "note"] = late
@@ -192,40 +172,30 @@ def test_a_large_file_is_split_unless_a_cell_has_a_line_break(cardume, tmp_path,
     assert (len(list(run.folder.glob("rows/part*"))) == 1) == ("\n" in late)
 
 
-RAW = {
-    "AirQualityUCI.csv": (["CO(GT)", "T"], "-200", 9357, {"sep": ";", "decimal": ","}),
-    "CatalogoEstacoesAutomaticas.csv": (
-        ["VL_LATITUDE", "VL_LONGITUDE"], None, 566, {"sep": ";", "decimal": ","},
-    ),
-    "INMET_CO_DF_A001_BRASILIA_01-01-2024_A_30-06-2024.CSV": (
-        ["PRECIPITAÇÃO TOTAL, HORÁRIO (mm)", "RADIACAO GLOBAL (Kj/m²)"],
-        None, 4368, {"sep": ";", "decimal": ",", "encoding": "latin-1", "skiprows": 8},
-    ),
-    "informacion_estaciones_red_calidad_aire.csv": (["LONGITUD", "LATITUD"], None, 24, {"sep": ";"}),
-    "Police_Stations.csv": (["LATITUDE", "LONGITUDE"], None, 23, {}),
-    "GLB.Ts+dSST.csv": (["Jan", "Dec", "D-N"], "***", 143, {"skiprows": 1}),
-}  # fmt: skip
+@pytest.fixture
+def small_splits(spark):
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "16384")
+    yield
+    spark.conf.unset("spark.sql.files.maxPartitionBytes")
 
 
-@needs_real_data
-@pytest.mark.parametrize("name", RAW)
-def test_real_files(cardume, name):
-    features, marker, count, options = RAW[name]
-    flags = [word for feature in features for word in ("--features", feature)]
-    run = cardume(
-        "kmeans",
-        REAL_DATA / "raw" / name,
-        flags,
-        "--k 3 --on-invalid keep",
-        f"--missing {marker}" * bool(marker),
-    )
-    rows, path = run.table(), REAL_DATA / "raw" / name
-    numbers = pd.read_csv(path, na_values=marker, **options).dropna(how="all")[features]
-    text = pd.read_csv(path, dtype=str, keep_default_na=False, **options).iloc[:count]
-    others = [
-        column for column in text if column not in features and not column.startswith("Unnamed")
-    ]
-    assert len(rows) == count
-    np.testing.assert_allclose(rows[features], numbers.replace(-200, np.nan), rtol=1e-14)
-    np.testing.assert_array_equal(rows[[c.strip() for c in others]].fillna(""), text[others])
-    np.testing.assert_array_equal(rows.cluster.isna(), rows[features].isna().any(axis=1))
+@pytest.mark.usefixtures("small_splits")
+def test_a_split_within_quotes_is_noticed_under_where(clustered):
+    # Each line of the long cell would pass for a row.
+    note = "a" + "\n7,7,b" * 4_000
+    content = "x,y,note\n" + "1,2,a\n" * 2_500 + f'3,4,"{note}"\n5,6,c\n'
+    assert list(clustered(content, ["--where", "x > 1"]).table().note) == [note, "c"]
+
+
+def test_csv_as_spark_writes_it(spark, cardume, tmp_path):
+    notes = ["a,b\\", 'say "hi"', "C:\\a,b", "C:\\a", "a\\", '\\"']
+    frame = spark.createDataFrame(pd.DataFrame({"x": range(6), "y": 0, "note": notes}))
+    frame.coalesce(1).write.csv(str(tmp_path / "in"), header=True)
+    assert list(cardume("dbscan", tmp_path / "in", OPTIONS).table().sort_values("x").note) == notes
+
+
+def test_an_edge_list_without_a_header(cardume, tmp_path):
+    (edges := tmp_path / "out.pairs").write_text("% sym unweighted\n0 1\n1 2\n3 4\n")
+    assert cardume("spectral", edges, "--edges 0,1 --k 2").refused("--header-line 0")
+    rows = cardume("spectral", edges, "--edges _c0,_c1 --k 2 --header-line 0").table()
+    assert sorted(rows.cluster.value_counts()) == [2, 3]

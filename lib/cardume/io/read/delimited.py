@@ -18,7 +18,6 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
-from cardume.data.names import all_present
 from cardume.data.number_format import NumberFormat
 from cardume.engine.spark.dataset import SparkDataset
 from cardume.engine.spark.read_ahead import Batches
@@ -72,19 +71,19 @@ def read_delimited(
     The dialect comes from the first of `files` that is not blank. The names in `features` help to
     tell the header from a title above it.
     """
-    head = next(filter(bytes.strip, (read_head(spark, file) for file in files[:100])), b"")
-    # The last line break was added by `read_head`, and is only half of one in UTF-16.
-    if b"\0" in head and len(head) % 2:
-        head = head[:-1]
-    dialect, samples = inspect_head(head, reading, partial(all_present, features))
+    heads = ((file, read_head(spark, file)) for file in files[:100])
+    file, head = next(((file, head) for file, head in heads if head.strip()), ("", b""))
+    dialect, samples = inspect_head(head, file, reading, features)
     named = dict(enumerate(zip(dialect.columns, samples, strict=True)))
-    number_formats = find_number_formats(named, reading, comma_free=dialect.separator == ",")
+    number_formats = find_number_formats(named, reading, dialect.is_comma_free)
 
     lines, where = _lines(spark, location, reading.where)
     is_small = len(files) == 1 and head.count(b"\n") < HEAD_LINES
     settings = dict(NO_BYTE_LIMIT) if max(map(len, head.split(b"\n"))) < _SHORT_LINE else {}
-    if b"\0" in head or is_small or _has_quoted_line_breaks(lines):
+    if b"\0" in head or is_small or dialect.syntax.may_span_lines(head):
         settings |= _UNSPLIT
+    # A task refuses a part of a file that it cannot read alone, and then the files are read whole.
+    careful = None if _UNSPLIT.items() <= settings.items() else settings | _UNSPLIT
     partition_fields = [
         field for field in lines.schema.fields[_LINE_COLUMNS:] if field.name not in dialect.columns
     ]
@@ -97,7 +96,7 @@ def read_delimited(
     batches = SparkDataset(lines, partial(_parse_lines, dialect=dialect))
     if where is None:
         frame = batches.to_frame(iter, _with_plain_names(schema)).toDF(*schema.names)
-        return SparkTable(frame, number_formats, settings, batches)
+        return SparkTable(frame, number_formats, settings, batches, careful)
     as_numbers = {
         position: number_formats[position]
         for position, (name, cells) in named.items()
@@ -107,7 +106,8 @@ def read_delimited(
         and pc.match_substring_regex(cells, r"\d").true_count
         and not pc.match_substring_regex(cells, _IS_TEXT).true_count
     }
-    return SparkTable(_filtered(batches, schema, as_numbers, where), number_formats, settings)
+    frame = _filtered(batches, schema, as_numbers, where)
+    return SparkTable(frame, number_formats, settings, careful_settings=careful)
 
 
 def _column(name: str) -> Column:
@@ -143,23 +143,13 @@ def _lines(spark: SparkSession, location: str, where: str | None) -> tuple[DataF
     return lines, where
 
 
-def _has_quoted_line_breaks(lines: DataFrame) -> bool:
-    """Return whether any line has an odd number of quotes, so that a cell may span lines."""
-    line = sql.col("cardume_line").cast("string")
-    quotes = sql.octet_length(line) - sql.octet_length(sql.replace(line, sql.lit('"'), sql.lit("")))
-    odd = lines.where(sql.when(line.contains('"'), quotes % 2 == 1))
-    return odd.select(sql.count("*")).collect()[0][0] > 0
-
-
 def _parse_lines(batches: Batches, dialect: Dialect) -> Iterator[pa.RecordBatch]:
     """Parse one task's lines into batches of text columns, followed by the partition columns."""
     for piece, chunks in groupby(_chunks(batches), lambda chunk: chunk[0]):
         data = (chunk for _, chunk in chunks)
-        for columns in parse_piece(data, dialect, piece.file, piece.has_header, piece.is_whole):
-            columns += [
-                pa.repeat(pa.scalar(value, pa.string()), len(columns[0]))
-                for value in piece.partition
-            ]
+        for batch in parse_piece(data, dialect, piece.file, piece.has_header, piece.is_whole):
+            keys = [pa.repeat(pa.scalar(key, pa.string()), len(batch)) for key in piece.partition]
+            columns = [*batch.columns, *keys]
             yield pa.record_batch(columns, names=[f"c{at}" for at in range(len(columns))])
 
 

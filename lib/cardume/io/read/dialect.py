@@ -1,28 +1,34 @@
 """Works out how a delimited file was saved, from its first lines."""
 
-import csv
-import io
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
 
-import charset_normalizer
-import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cardume.data.number_format import NumberFormat, decimal_marks, has_numbers
+from cardume.data.names import all_present
+from cardume.data.number_format import NumberFormat, are_numbers, decimal_marks, has_numbers
 from cardume.errors import InputError
+from cardume.io.read.encoding import decode_head
+from cardume.io.read.syntax import SPACES, CsvRecord, Syntax
+from cardume.progress import log
 
 HEAD_LINES = 2_000
-HEADER_WITHIN = 100  # records among which the header is sought
-_ENCODINGS = ["ascii", "utf_8", "cp1252", "latin_1"]
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]
-_DIALECT_SAMPLE = 32_768  # characters
+_HEADER_WITHIN = 100  # records among which the header is sought
+_SEPARATORS = "\t;|," + SPACES  # of two that fit equally well, the first is less likely to be text
+_COMMENT = rb"[#%]+(?![^ \t\r\n])"  # but not #hashtag or #N/A
+_SPARK_PART = re.compile(r"part-\d+-.*[-.]c\d+\.csv[^/]*$")
 _NO_VALUE = ["", "na", "n/a", "null", "none", "nan", "-", "?"]
 _MARKS = {"point": ".", "comma": ","}
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[^#]*[°º%‰/²³µμ$€£].*|(?i:deg(ree)?.*|(milli|centi|kilo)?(met(er|re)|gram)s?"
+    r"|units?|counts?|percent|(second|minute|hour|day|year)s?|usd|eur|gbp|brl|celsius|knots?)"
+    r"|[nmcdhkMG]?([mgslLtWVAJNK]|Pa|Wh|Hz|bar|mol|cal|B)([23]?|[ .*].*-\d)"
+    r"|[CFh]|min|yr|ft|in|mi|lbs?|oz|ha|kn|mph|kph|rpm|rad|pp[mb]|psi|mmHg"
+)
 
 
 @dataclass(frozen=True)
@@ -40,149 +46,164 @@ class ReadOptions:
     where: str | None = None
 
 
-class CsvRecord(NamedTuple):
-    """One row of a delimited file, which may span several lines."""
-
-    cells: list[str]
-    line: int  # on which it starts, from 1
-    end: int  # characters of the text up to its end
-
-    @property
-    def filled(self) -> int:
-        """Return the number of cells that are not blank."""
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-
 @dataclass(frozen=True)
 class Dialect:
     """How a delimited file is written, and which of its columns are kept."""
 
-    encoding: str | None  # None if it extends ASCII, and is then detected chunk by chunk
-    separator: str
-    backslash_quotes: bool
-    last_row: str | None
+    reading: ReadOptions
+    encoding: str  # of the head
+    syntax: Syntax
     columns: dict[str, int]  # each kept column's position in a record
-    spaced: bool = False  # whether a space follows every separator
+    units: list[str] | None  # the sorted cells of a row of units under the header
 
-    def records(self, text: str) -> Iterator[CsvRecord]:
-        """Yield the records of a text whose quotes are escaped by doubling."""
-        csv.field_size_limit(2**31 - 1)
-        stream = io.StringIO(text, newline="")
-        lines = iter(stream.readline, "")
-        line = 1
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.spaced)
-        for cells in reader:
-            yield CsvRecord(cells, line, stream.tell())
-            line = reader.line_num + 1
-
-    def with_doubled_quotes(self, text: str) -> str:
-        """Return the text with its escaped quotes doubled, as RFC 4180 has them."""
-        return text.replace('\\"', '""') if self.backslash_quotes else text
-
-
-def encoding_of(data: bytes) -> str:
-    """Return the likeliest encoding of the bytes.
-
-    Most bytes pass for UTF-16, so that is a candidate only if there are many NULs.
-    """
-    candidates = _WIDE_ENCODINGS if data[:4096].count(0) * 8 > len(data[:4096]) else _ENCODINGS
-    found = charset_normalizer.from_bytes(
-        data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
-    )
-    fitting = [name for match in found for name in match.could_be_from_charset]
-    if not fitting:
-        raise InputError("it is not text in a known encoding; name one with --encoding")
-    # Valid UTF-8 is never an accident, however odd its letters look.
-    return fitting[0] if candidates is _WIDE_ENCODINGS else min(fitting, key=candidates.index)
+    @property
+    def is_comma_free(self) -> bool:
+        """Return whether such a file is unlikely to have decimal commas."""
+        return self.syntax.separator in (",", SPACES)
 
 
 def inspect_head(
-    head: bytes, reading: ReadOptions, is_header: Callable[[list[str]], bool]
+    head: bytes, file: str, reading: ReadOptions, wanted: Sequence[str]
 ) -> tuple[Dialect, list[pa.Array]]:
     """Return the dialect of a file's first bytes, and the first cells of each kept column.
 
-    `is_header` says whether a record has the column names that the user asked for.
+    The column names in `wanted` help to tell the header from a title above it.
     """
-    encoding = reading.encoding or encoding_of(head)
-    text = head.decode(encoding, "ignore").lstrip("\ufeff")
+    encoding, text = decode_head(head, reading.encoding)
     if not text.strip():
         raise InputError("it is empty")
-    separator = reading.separator
-    backslash = reading.quote_escape == "backslash"
-    if separator is None or reading.quote_escape is None:
-        sample = "".join(
-            line for line in text[:_DIALECT_SAMPLE].splitlines(True) if line.strip()
-        ).replace("\0", "")
-        found = clevercsv.Detector().detect(
-            sample, delimiters=[separator] if separator else list(",;\t|")
-        )
-        if found is None and separator is None:
-            raise InputError("its separator is unclear; name it with --separator")
-        # A file of one column has no separator, and any commas in it are decimal marks.
-        separator = separator or (found and found.delimiter) or ";"
-        backslash |= bool(
-            found and found.escapechar == "\\" and not reading.quote_escape and '\\"' in text
-        )
+    syntax = _find_syntax(text, file, reading, wanted)
+    records = _records(text, syntax, HEAD_LINES)
+    if not records:
+        raise InputError("it has only separators or comments")
+    if reading.header_line == 0:
+        header = CsvRecord([""] * _usual(len(record.cells) for record in records), 0, 0)
+    else:
+        header = _find_header(records, reading.header_line, wanted)
+    first_row = header.cells if header.line else records[0].cells
+    if len(first_row) > 1 and all(cell.startswith(" ") for cell in first_row[1:]):
+        syntax = replace(syntax, spaced=True)
+        records = _records(text, syntax, HEAD_LINES)
+        header = next((record for record in records if record.line == header.line), header)
 
-    is_wide = "\n".encode(encoding) != b"\n" and "8" not in encoding
-    dialect = Dialect(
-        encoding if is_wide or reading.encoding else None,
-        separator,
-        backslash,
-        reading.last_row,
-        {},
-    )
-    records = [
-        record for record in dialect.records(dialect.with_doubled_quotes(text)) if record.filled
-    ]
-    header = _find_header(records, reading.header_line, is_header)
-    if len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
-        dialect = replace(dialect, spaced=True)
-        records = [
-            record for record in dialect.records(dialect.with_doubled_quotes(text)) if record.filled
-        ]
-        header = _find_header(records, header.line, is_header)
-    body = [record.cells for record in records if record.line > header.line]
+    body = [record for record in records if record.line > header.line]
+    units = None
+    if header.line and len(body) > 1 and _are_units(body[0].cells, body[1].cells, reading):
+        log.warning("line %d is taken for the columns' units, and left out", body[0].line)
+        units = sorted(filter(None, body.pop(0).cells))
+    columns: dict[str, int] = {}
     samples = []
-    for position in range(max(map(len, [header.cells, *body]))):
-        cells = [row[position] if position < len(row) else "" for row in body]
-        is_named = position < len(header.cells)
-        name = header.cells[position].strip() if is_named else ""
-        if name or (is_named and any(cell.strip() for cell in cells)):
-            if name in dialect.columns:
-                raise InputError(f"two columns are named {name!r}; rename one")
-            dialect.columns[name or f"_c{position}"] = position
+    for position, name in enumerate(map(str.strip, header.cells)):
+        cells = [row.cells[position] if position < len(row.cells) else "" for row in body]
+        if name in columns:
+            raise InputError(f"two columns are named {name!r}; rename one")
+        if name or any(map(str.strip, cells)):
+            columns[name or f"_c{position}"] = position
             samples.append(pa.array(cells, pa.string()))
-    return dialect, samples
+    return Dialect(reading, encoding, syntax, columns, units), samples
 
 
-def _find_header(
-    records: list[CsvRecord], line: int | None, is_header: Callable[[list[str]], bool]
-) -> CsvRecord:
-    """Return the record on `line`, or else the first one that `is_header` accepts.
+def _records(text: bytes, syntax: Syntax, count: int) -> list[CsvRecord]:
+    return list(islice(syntax.records(syntax.standard(syntax.without_comments(text))), count))
 
-    Records with at most half the usual number of cells are taken for titles. If no record is
-    accepted, the first that is no title is the header, unless it holds numbers.
+
+def _usual(counts: Iterable[int]) -> int:
+    """Return the commonest count in the second half, which no title reaches."""
+    counts = list(counts) or [0]
+    return Counter(counts[len(counts) // 2 :]).most_common(1)[0][0]
+
+
+def _find_syntax(text: bytes, file: str, reading: ReadOptions, wanted: Sequence[str]) -> Syntax:
+    """Return the separator, the way to escape quotes, and what a comment looks like."""
+    lines = text.splitlines(keepends=True)[: 2 * _HEADER_WITHIN + (reading.header_line or 0)]
+    rows = b"".join(line for line in lines if not line.startswith((b"#", b"%")))
+    is_numeric = bool(re.fullmatch(rb"\s*\d[-+.,;\deE\s]*", rows))
+    comment = None
+    if reading.header_line == 0:  # under a header, such a line may be a row
+        comment = rb"[#%]" if is_numeric else _COMMENT if re.match(_COMMENT, text) else None
+    # Among bare numbers a space is a separator, even if the file has tabs too.
+    candidates = SPACES + _SEPARATORS if is_numeric and b"," not in rows else _SEPARATORS
+    if b"\t\t" in rows or b" " not in rows:  # there are empty cells, or nothing to gain
+        candidates = _SEPARATORS
+    separator = reading.separator or _find_separator(b"".join(lines), candidates, wanted)
+    # Spark escapes with a backslash by default, which its first lines may not show.
+    syntax = Syntax(separator, bool(_SPARK_PART.search(file)), comment=comment)
+    if reading.quote_escape:
+        return replace(syntax, backslash=reading.quote_escape == "backslash")
+    return replace(syntax, backslash=syntax.backslash != syntax.fits_worse_than_other_escape(text))
+
+
+def _find_separator(text: bytes, candidates: str, wanted: Sequence[str]) -> str:
+    """Return the separator that shows the wanted names, and gives the most rows of equal length."""
+    fits = {}
+    for separator in candidates:
+        records = _records(text, Syntax(separator, comment=_COMMENT), HEAD_LINES)
+        widths = [len(record.cells) for record in records]
+        width = _usual(widths)
+        if max(widths, default=0) > 1:
+            is_named = any(
+                len(record.cells) > 1 and all_present(wanted, record.cells)
+                for record in records[:_HEADER_WITHIN]
+            )
+            if width > 1 or (is_named and separator != SPACES):
+                fits[separator] = (is_named, width > 1, widths.count(width) / len(widths))
+    best = max(fits, key=fits.__getitem__, default=None)
+    lines = text.decode().splitlines()[:_HEADER_WITHIN]
+    is_one_column = any(
+        all_present(wanted, [line.strip('"')]) and (best is None or best not in line.strip())
+        for line in lines
+    )
+    if best is None or (is_one_column and not fits[best][0]):
+        return ";"  # a file of one column has no separator, and any commas in it are decimal marks
+    return best
+
+
+def _find_header(records: list[CsvRecord], line: int | None, wanted: Sequence[str]) -> CsvRecord:
+    """Return the record on `line`, or else the first one that has the wanted names.
+
+    Records with at most half the usual number of cells are taken for titles. If no record has the
+    names, the first that is no title is the header. Raise if the header could be data.
     """
     if line is not None:
         for record in records:
             if record.line == line:
                 return record
         raise InputError(f"--header-line {line} is empty or past the first {HEAD_LINES:,} lines")
-    if not records:
-        raise InputError("it has separators only")
-    usual = Counter(record.filled for record in records[len(records) // 2 :]).most_common(1)[0][0]
-    full = [
-        record for record in islice(records, HEADER_WITHIN) if 2 * record.filled > usual
-    ] or records
-    header = next((record for record in full if is_header(record.cells)), None)
-    if header is None:
-        header = full[0]
-        if has_numbers(pa.array(header.cells[:2])) and has_numbers(pa.array(header.cells[-2:])):
-            raise InputError(
-                f"line {header.line} holds numbers, not names; add a header, or give --header-line"
-            )
-    return header
+    usual = _usual(record.filled for record in records)
+    full = [record for record in records[:_HEADER_WITHIN] if 2 * record.filled > usual] or records
+    first = next((row for row in full if not re.match(_COMMENT, row.cells[0].encode())), full[0])
+    header = next((record for record in full if all_present(wanted, record.cells)), None)
+    numbers = are_numbers((header or first).cells)
+    if header and header.line > first.line:
+        words = [cell for cell, number in zip(header.cells, numbers, strict=True) if not number]
+        if not all_present(wanted, words):  # a row happens to hold the 0 and 1 of `--edges 0,1`
+            header = None
+            numbers = are_numbers(first.cells)
+    asks_by_position = any(re.match(r"_c\d", name) for name in wanted) and all(first.cells)
+    could_be_data = any(numbers[:2]) and any(numbers[-2:])
+    if all(numbers[:2]) or (header is None and (could_be_data or asks_by_position)):
+        line = (header or first).line
+        raise InputError(
+            f"line {line} {'holds numbers, and ' if any(numbers) else ''}could be data; give "
+            f"--header-line 0 to name the columns _c0, _c1, ..., or --header-line {line} if it is "
+            "the header"
+        )
+    return header or full[0]
+
+
+def _are_units(cells: list[str], below: list[str], reading: ReadOptions) -> bool:
+    """Return whether a row has no number, and has only units above the numbers of the next row."""
+    above_numbers = [
+        cell.strip()
+        for cell, is_number in zip(cells, are_numbers(below), strict=False)
+        if is_number and cell.strip().lower() not in _NO_VALUE
+    ]
+    return (
+        bool(above_numbers)
+        and not any(are_numbers(cells))
+        and all(_UNIT.fullmatch(cell) for cell in above_numbers)
+        and not set(above_numbers) & set(reading.missing or ())
+    )
 
 
 def find_number_formats(
