@@ -4,10 +4,14 @@ Each block reports examples of the spellings that it has `seen`. Those of all bl
 *settle* the parser: they show, for instance, whether the day or the month comes first.
 """
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
+import dateutil.parser
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,24 +21,21 @@ from cardume.errors import InputError
 from cardume.numeric.arrays import Floats
 from cardume.spelling import spell
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-_MONTH = rf"(?P<name>{_MONTHS.replace(' ', '|')})[a-z]*\.?"
-_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_ZONE = r" ?(?P<zone>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
-_TIME_OF_DAY = (
-    r"(?:(?:t|,? | at )(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?"
-    rf" ?(?:(?P<half>[ap])\.?m\.?)?{_ZONE})?$"
+# Millions of distinct times have few distinct days, clock times and zones, so each text is cut into
+# these parts, and libraries parse the distinct values of each.
+_PARTS = (
+    r"^(?P<day>\D*\d+\D+\d+(?:[-/.]\d+)?)(?:(?:t|,? | at )"
+    r"(?P<clock>\d\d?(?::\d\d){0,2})(?P<fraction>[.,]\d+)? ?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<zone>(?:z|utc|gmt)? ?(?:[+-]\d\d:?(?:\d\d)?)?))?$"
 )
-_SPELLINGS = (
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)" + _TIME_OF_DAY,
-    rf"(?P<day>\d\d?)(?P<mark>[-/.])(?P<month>\d\d?)[-/.]{_YEAR}{_TIME_OF_DAY}",
-    rf"{_DAY}[-/. ]*{_MONTH}[-/, ]*{_YEAR}{_TIME_OF_DAY}",
-    rf"{_MONTH} {_DAY},? {_YEAR}{_TIME_OF_DAY}",
-    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)"
-    rf"(?:[t ]?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d(?:\.\d+)?){_ZONE})?$",
-)
+_WITHOUT_MARKS = {
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)$": r"\1-\2-\3",
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)[t ]?(\d\d)(\d\d)(\d\d)": r"\1-\2-\3 \4:\5:\6",
+}
+_DAY_IN_DIGITS = re.compile(r"(?:[a-z]+\.?,? )?(\d+)([-/.])(\d+)[-/.](\d+)")
+_EPOCH = datetime(1970, 1, 1)
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 15))
+_HOUR = 3_600  # seconds
 
 
 class Times(NamedTuple):
@@ -138,76 +139,133 @@ def _microseconds(column: pa.Array, zone: str | None) -> Floats:
 
 
 def _parse(text: pa.Array, order: str | None) -> Times:
-    """Parse dates in any of the `_SPELLINGS`, which are tried in turn on each distinct text."""
+    """Parse dates in any spelling. What a cell gives never depends on the other cells."""
     encoded = text.dictionary_encode()
     typed = encoded.dictionary
-    tidy = pc.replace_substring_regex(
-        pc.utf8_lower(pc.utf8_trim_whitespace(typed)), r"\s\s+|\p{Z}", " "
-    )
-    values = np.full(len(typed) + 1, np.nan)  # the last entry is for null
-    waiting = np.arange(len(typed))
-    seen: dict[str, str] = {}
-    for spelling in _SPELLINGS:
-        found = pc.extract_regex(tidy.take(waiting), _WEEKDAY + spelling)
-        matched = found.is_valid().to_numpy(zero_copy_only=False)
-        rows = waiting[matched]
-        waiting = waiting[~matched]
-        values[rows], kinds = _compose(found.drop_null(), order)
-        seen |= {kind: typed[rows[at.argmax()]].as_py() for kind, at in kinds.items() if at.any()}
-    for example in typed.take(np.flatnonzero(np.isnan(values[:-1]))[:10]):
+    parts = _cut_into_parts(typed)
+    days = parts["day"].dictionary_encode()
+    day_of = days.indices.to_numpy()
+    parsed_days = [_parse_day(day, order) for day in days.dictionary.to_pylist()]
+    zones = parts["zone"].dictionary_encode()
+    offsets = np.array([_parse_offset(zone) for zone in zones.dictionary.to_pylist()])
+    seconds = np.array([day.seconds for day in parsed_days])[day_of]
+    seconds = seconds + _parse_clock(parts) - offsets[zones.indices.to_numpy()]
+    digits = pc.utf8_rpad(pc.utf8_slice_codeunits(parts["fraction"], 1, 7), 6, "0")
+    values = seconds * 1e6 + as_floats(digits)
+
+    valid = ~np.isnan(values)
+    kinds = {"date": valid, "hour": _is_given(parts["clock"]), "offset": _is_given(parts["zone"])}
+    for kind in {kind for day in parsed_days for kind in day.shows}:
+        kinds[kind] = np.array([kind in day.shows for day in parsed_days])[day_of]
+    examples = {kind: np.flatnonzero(rows & valid) for kind, rows in kinds.items()}
+    seen = {kind: typed[rows[0]].as_py() for kind, rows in examples.items() if len(rows)}
+    for example in typed.take(np.flatnonzero(~valid)[:10]):
         if has_numbers(pa.array([example])):
             seen["number"] = example.as_py()
-    return Times(values[encoded.indices.fill_null(len(typed)).to_numpy()], seen)
+    return Times(np.append(values, np.nan)[encoded.indices.fill_null(len(typed)).to_numpy()], seen)
 
 
-def _compose(found: pa.StructArray, order: str | None) -> tuple[Floats, dict[str, np.ndarray]]:
-    """Return the microseconds that the matched fields spell, and flags for each kind of spelling.
+def _cut_into_parts(text: pa.Array) -> dict[str, pa.Array]:
+    """Return each of the `_PARTS` by name. A part that a text lacks is empty."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
+    for pattern, replacement in {r"[\s\p{Z}]{2,}|[^\P{Z} ]": " ", **_WITHOUT_MARKS}.items():
+        if pc.match_substring_regex(text, pattern).true_count:  # far quicker than replacing
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    found = pc.extract_regex(text, _PARTS)
+    return {
+        field.name: part.fill_null("")
+        for field, part in zip(found.type, found.flatten(), strict=True)
+    }
 
-    An impossible date gives NaN. The kinds become the keys of `Times.seen`.
-    """
-    fields = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
-    blank = pa.repeat("", len(found))
 
-    def number(name: str) -> Floats:
-        digits = pc.replace_substring(fields.get(name, blank), ",", ".")
-        return as_floats(pc.utf8_lpad(digits, 1, "0"))
+def _is_given(part: pa.Array) -> np.ndarray:
+    return pc.binary_length(part).to_numpy() > 0
 
-    def has_digits(name: str, count: int) -> np.ndarray:
-        return pc.utf8_length(fields[name]).to_numpy() == count
 
-    def has(name: str, value: str) -> np.ndarray:
-        return pc.equal(fields.get(name, blank), value).to_numpy(zero_copy_only=False)
+class _Day(NamedTuple):
+    """A date, and what its text shows of the column's order of day, month and year."""
 
-    year, month, day, hour = map(number, ("year", "month", "day", "hour"))
-    kinds = {}
-    is_short = has_digits("year", 2)
-    if "name" in fields:
-        month = as_floats(pc.index_in(fields["name"], pa.array(_MONTHS.split()))) + 1
-    if "mark" in fields:  # with dots, the day comes first wherever they are used
-        day_first = (month <= 12) & ((day > 12) | has("mark", "."))
-        kinds = {"dmy": day_first, "mdy": (month > 12) & (day <= 12), "either": day != month}
-        padded = is_short & has_digits("day", 2) & has_digits("month", 2) & ~has("mark", ".")
-        year_first = padded & (month <= 12) & (year >= 1) & (year <= 31)
-        kinds |= {"ymd": year_first, "year_last": ~year_first}
-        turned = is_short & (order == "ymd" or (order is None and year_first & (day > 31)))
-        year, day = np.where(turned, day, year), np.where(turned, year, day)
-        swapped = kinds["mdy"] if order is None else order == "mdy"
-        month, day = np.where(swapped, day, month), np.where(swapped, month, day)
-    year = year + is_short * np.where(year < 69, 2000, 1900)
-    has_am_pm = ~has("half", "")
-    valid = (hour < np.where(has_am_pm, 13, 24)) & (number("minute") < 60) & (number("second") < 61)
-    hour = np.where(has_am_pm, hour % 12 + 12 * has("half", "p"), hour)
+    seconds: float  # since 1970, or NaN if there is no such date
+    shows: frozenset[str] = frozenset()  # keys of `Times.seen`
 
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64)
-    first = months.view("M8[M]").astype("M8[D]").view(np.int64)  # in days since 1970
-    following = (months + 1).view("M8[M]").astype("M8[D]").view(np.int64)
-    valid &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-    utc_offset = (number("hours") * 60 + number("minutes")) * np.where(has("sign", "-"), -1, 1)
-    minutes = ((first + day - 1) * 24 + hour) * 60 + number("minute") - utc_offset
-    microseconds = minutes * 60e6 + np.floor(number("second") * 1e6 + 1e-4)
-    kinds |= {"offset": ~(has("sign", "") & has("zone", "")), "hour": ~has("hour", "")}
-    kinds = {kind: rows & valid for kind, rows in kinds.items()} | {"date": valid}
-    return np.where(valid, microseconds, np.nan), kinds
+
+@lru_cache(maxsize=2**16)
+def _parse_day(text: str, order: str | None) -> _Day:
+    """Parse a date without its time of day, in the given order or else in one that it allows."""
+    if not (found := _DAY_IN_DIGITS.fullmatch(text)):
+        return _Day(_parse_named_month(text))
+    first, mark, second, third = found.groups()
+    digits = f"{first} {second} {third}"
+    if len(first) == 4:
+        return _Day(_strptime(digits, "%Y %m %d"))
+    year = "%y" if len(third) == 2 else "%Y"
+    spellings = {"dmy": f"%d %m {year}", "mdy": f"%m %d {year}"}
+    if len(third) == 2 and (order == "ymd" or (len(digits) == 8 and mark != ".")):
+        spellings["ymd"] = "%y %m %d"
+    digits = digits if len(first) > 1 else f"0{digits}"  # as a year, it needs two digits
+    readings = {name: _strptime(digits, spelling) for name, spelling in spellings.items()}
+    possible = [name for name, seconds in readings.items() if not np.isnan(seconds)]
+    shows = {"ymd" if "ymd" in possible else "year_last"}
+    if "dmy" in possible and ("mdy" not in possible or mark == "."):  # dots put the day first
+        shows.add("dmy")
+    elif "mdy" in possible and "dmy" not in possible:
+        shows.add("mdy")
+    elif readings["dmy"] != readings["mdy"]:
+        shows.add("either")
+    chosen = order or next(iter(possible), "dmy")
+    return _Day(readings.get(chosen, readings["dmy"]), frozenset(shows))
+
+
+def _strptime(text: str, spelling: str) -> float:
+    try:
+        return (datetime.strptime(text, spelling) - _EPOCH).total_seconds()
+    except ValueError:
+        return np.nan
+
+
+class _FixedCentury(dateutil.parser.parserinfo):
+    """Reads two-digit years as strptime does, whereas dateutil goes by today's date."""
+
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """Return the year with its century."""
+        return year if century_specified or year > 99 else year + (2000 if year < 69 else 1900)
+
+
+def _parse_named_month(text: str) -> float:
+    """Return the seconds since 1970 of a date such as "fri, march 1st, 2024", or NaN."""
+    english = _FixedCentury(dayfirst=not re.match(r"\D*\d{4}", text))
+    with suppress(ValueError, OverflowError):
+        # dateutil fills what is missing from a default, so two defaults must give one date.
+        one, other = (dateutil.parser.parse(text, english, default=day) for day in _DEFAULTS)
+        if one == other and not one.tzinfo and re.search("[a-z]{3}", text):
+            return (one - _EPOCH).total_seconds()
+    return np.nan
+
+
+def _parse_clock(parts: dict[str, pa.Array]) -> Floats:
+    """Return the whole seconds since midnight, or NaN if there is no such time of day."""
+    clocks = parts["clock"].dictionary_encode()
+    distinct = pc.utf8_lpad(clocks.dictionary, 1, "0")
+    readings = [
+        pc.strptime(pc.binary_join_element_wise("1970-01-01", distinct, " "), spelling, "s", True)
+        for spelling in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d %H")
+    ]
+    clock_of = clocks.indices.to_numpy()
+    seconds = as_floats(pc.coalesce(*readings).cast(pa.int64()))[clock_of]
+    is_pm = pc.equal(parts["half"], "p").to_numpy(zero_copy_only=False)
+    of_half = np.where(seconds < 13 * _HOUR, seconds % (12 * _HOUR) + 12 * _HOUR * is_pm, np.nan)
+    seconds = np.where(_is_given(parts["half"]), of_half, seconds)
+    lacks_seconds = pc.count_substring(distinct, ":").to_numpy()[clock_of] < 2
+    return np.where(lacks_seconds & _is_given(parts["fraction"]), np.nan, seconds)
+
+
+def _parse_offset(zone: str) -> float:
+    """Return the seconds by which a zone such as "gmt+02:00" is ahead of UTC, or NaN."""
+    offset = zone.lstrip("zutcgm ").replace(":", "") or "+00"
+    try:
+        return -datetime.strptime("1970" + offset.ljust(5, "0"), "%Y%z").timestamp()
+    except ValueError:
+        return np.nan
 
 
 def check_time_options(time: object, time_eps: float | str | None) -> None:
