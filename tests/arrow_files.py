@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from cardume.io.hive import NULL_KEY
+from cardume.io.read.columnar.parquet import open_parquet
 from cardume.io.read.folder_keys import key_schema
-from cardume.io.read.parquet import open_parquet
 from cardume.io.read.splits import InputFile
 from cardume.io.write.files import RowFiles, with_columns
 from pyarrow import fs as arrow_fs

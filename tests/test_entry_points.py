@@ -69,7 +69,14 @@ def test_scripts_say_that_java_is_missing(script):
 
 def test_the_command_says_that_java_is_missing(tmp_path):
     process = launch(
-        SCRIPTS / "cardume", "dbscan", IRIS, tmp_path / "out", *OPTIONS, JAVA_HOME="/nowhere"
+        SCRIPTS / "cardume",
+        "dbscan",
+        IRIS,
+        tmp_path / "out",
+        *OPTIONS,
+        "--master",
+        "local",
+        JAVA_HOME="/nowhere",
     )
     assert (process.returncode, len(process.stderr.splitlines())) == (1, 1)
     assert "needs Java" in process.stderr

@@ -23,9 +23,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from cardume.errors import CardumeError, InputError
-from cardume.io.read import lake_splits
-from cardume.io.read.delta import open_delta
-from cardume.io.read.iceberg import open_iceberg
+from cardume.io.read.lakes import splits as lake_splits
+from cardume.io.read.lakes.delta import open_delta
+from cardume.io.read.lakes.iceberg import open_iceberg
 from pyarrow import fs as arrow_fs
 
 deltalake = pytest.importorskip("deltalake")

@@ -14,9 +14,9 @@ import pytest
 from arrow_files import CLUSTER, labelled, opened, read, row_files
 from cardume.errors import CardumeError, InputError
 from cardume.io import nested
-from cardume.io.read import columnar
+from cardume.io.read.columnar import common as columnar
+from cardume.io.read.columnar.orc import open_orc
 from cardume.io.read.folder_keys import key_scalar, key_schema
-from cardume.io.read.orc import open_orc
 from cardume.io.write.files import with_columns
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st

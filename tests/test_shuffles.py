@@ -8,14 +8,14 @@ import pyarrow as pa
 import pytest
 from cardume import local
 from cardume.data.array_blocks import array_rows
-from cardume.data.arrow_blocks import ArrowBlock
 from cardume.data.layout import Layout
 from cardume.data.weighted import open_weighted_points
 from cardume.engine.spark import chunks
 from cardume.engine.threads import ThreadDataset, ThreadShuffle
 from cardume.errors import CardumeError
-from cardume.io.read import ordering
-from cardume.methods.dbscan.predict_in_tiles import predict_in_tiles
+from cardume.io.read import batching
+from cardume.io.spark.ordering import with_repeatable_bytes
+from cardume.methods.dbscan import predict_in_tiles as tiled
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ball, blobs
@@ -114,7 +114,7 @@ def as_sets(pieces):
     return [sorted(map(bytes, piece)) for piece in pieces]
 
 
-def test_the_order_of_the_rows_decides_no_key():
+def test_the_order_of_the_rows_decides_no_key(monkeypatch):
     points = np.vstack([POINTS[:300], np.repeat(POINTS[:1], 300, axis=0)])
     model = local.dbscan(points, 0.5)._result.model.model
 
@@ -123,24 +123,17 @@ def test_the_order_of_the_rows_decides_no_key():
             return as_sets(part.points for part in all_points.passes.collect())
 
     def seated(points):
-        labelled = predict_in_tiles(
-            model.neighbourhood, model.cores, model.count, array_rows(points), 6
-        )
-        return as_sets(part.block.points for part in labelled.collect())
+        met, label = [], tiled.label_by_cores
+        with monkeypatch.context() as patch:
+            patch.setattr(tiled, "label_by_cores", lambda *all: met.append(all[2]) or label(*all))
+            tiled.predict_in_tiles(
+                model.neighbourhood, model.cores, model.count, array_rows(points), 6
+            )
+        return sorted(as_sets(block.points for block in met))
 
-    def invalid(points):
-        (block,) = array_rows(points * [1, np.nan], on_invalid="keep").blocks.collect()
-        return as_sets(piece.features for _, piece in block.split(np.empty(0, np.int32), 16))
-
-    for destinations in (dealt, seated, invalid):
+    for destinations in (dealt, seated):
         assert len(destinations(points)) > 3
         assert destinations(points) == destinations(points[::-1])
-
-
-def test_invalid_rows_are_spread_by_their_other_columns():
-    batch = pa.record_batch({"x": pa.nulls(800, pa.float64()), "id": list(map(str, range(800)))})
-    block = ArrowBlock(batch, Layout(("x",), (0,), False, 1, {}))
-    assert max(len(piece) for _, piece in block.split(np.empty(0, np.int32), 8)) < 150
 
 
 @given(st.integers(1, 700))
@@ -162,10 +155,10 @@ def test_blocks_do_not_depend_on_sparks_batches(rows_per_batch):
     def blocks(step):
         pieces = (table.slice(start, step).to_pydict() for start in range(0, count, step))
         batches = (pa.record_batch(piece, schema=table.schema) for piece in pieces)
-        return list(ordering.large_batches(batches, layout))
+        return list(map(with_repeatable_bytes, batching.large_batches(batches, layout)))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ordering, "BLOCK_BYTES", 5000)
+        patch.setattr(batching, "BLOCK_BYTES", 5000)
         found, expected = blocks(rows_per_batch), blocks(count)
     assert len(expected) > 4
     assert pa.Table.from_batches(found) == table

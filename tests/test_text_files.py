@@ -18,13 +18,13 @@ from cardume import local
 from cardume.data.number_format import NumberFormat
 from cardume.data.times import TimeParser
 from cardume.errors import InputError
-from cardume.io.read import encoding
-from cardume.io.read.dialect import ReadOptions, inspect_head
-from cardume.io.read.json_files import read_json_files
-from cardume.io.read.records import parse_piece
 from cardume.io.read.splits import InputFile
-from cardume.io.read.text_files import read_delimited_files
-from cardume.io.read.unreadable import refuse_unreadable
+from cardume.io.read.text import encoding
+from cardume.io.read.text.csv_files import read_delimited_files
+from cardume.io.read.text.dialect import ReadOptions, inspect_head
+from cardume.io.read.text.json_files import read_json_files
+from cardume.io.read.text.records import parse_piece
+from cardume.io.read.text.unreadable import refuse_unreadable
 from cardume.options.shared import METRIC
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -395,7 +395,7 @@ def test_other_formats_are_named(head, cause):
 
 
 def test_reading_text_needs_no_spark():
-    program = "import sys, cardume.io.read.json_files; assert 'pyspark' not in sys.modules"
+    program = "import sys, cardume.io.read.text.json_files; assert 'pyspark' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 

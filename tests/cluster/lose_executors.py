@@ -17,7 +17,6 @@ from pathlib import Path
 import psutil
 from cardume.cli import main
 from cardume.engine.spark import dataset
-from cardume.io.write import rows as rows_writer
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
@@ -64,7 +63,6 @@ class Saboteur:
     def __init__(self, spark):
         self.status = spark.sparkContext._jsc.sc().statusTracker()
         self.before_each(dataset, "_fetch")
-        self.before_each(rows_writer, "_write_with_arrow")
         group_by_key = dataset.SparkShuffle.group_by_key
         dataset.SparkShuffle.group_by_key = lambda shuffle, tasks: self.shuffle(
             group_by_key(shuffle, tasks), tasks

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from cardume.io.read import connectors
+from cardume.io.spark import connectors
 
 
 @pytest.mark.short

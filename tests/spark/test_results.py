@@ -5,8 +5,8 @@ import json
 from decimal import Decimal
 
 import pytest
-from cardume.io.write import catalog, publish
-from cardume.io.write import rows as rows_writer
+from cardume.io.spark import catalog, reach
+from cardume.io.write import publish
 from support import blobs
 
 OPTIONS = "--features x* --eps 1"
@@ -158,14 +158,13 @@ def test_a_tile_past_the_limit_is_split_into_pairs_or_refused(cardume, parquet, 
 def test_a_folder_that_executors_cannot_see_is_refused_before_the_work(
     cardume, parquet, monkeypatch
 ):
-    monkeypatch.setattr(rows_writer, "is_local", lambda _: False)
-    refuse = rows_writer.refuse_unshared
-
-    def from_afar(spark, storage, witness, shown):
-        refuse(spark, storage, witness, shown)
-        refuse(spark, storage, "/nowhere", shown)
-
-    monkeypatch.setattr("cardume.cli.destination.refuse_unshared", from_afar)
+    monkeypatch.setattr(reach, "is_local", lambda _: False)
+    see = reach.executors_see
+    monkeypatch.setattr(
+        reach,
+        "executors_see",
+        lambda spark, system, path: see(spark, system, path.replace(".claim", ".elsewhere")),
+    )
     run = cardume("dbscan", parquet([[0.0]]), "--features x0 --eps 1")
     assert run.refused("shared file system")
     assert "read:" not in run.err

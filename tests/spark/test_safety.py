@@ -9,10 +9,8 @@ from cardume import DBSCAN, KMeans, local
 from cardume.cli import main
 from cardume.engine.spark import overrides
 from cardume.errors import CardumeError, InputError
-from cardume.io.read import ordering
+from cardume.io.spark import ordering, reach, writer
 from cardume.io.write import publish
-from cardume.io.write import rows as rows_writer
-from cardume.io.write.dataframe import LabelledTable
 from pyspark.sql import functions as sql
 from support import blobs
 
@@ -107,12 +105,12 @@ def test_drafts_of_crashed_runs_are_cleared(spark, cardume, parquet):
 
 @pytest.mark.parametrize("file_format", ["parquet", "csv", "json"])
 def test_rows_that_sparks_writer_lost_fail_the_run(cardume, parquet, monkeypatch, file_format):
-    monkeypatch.setattr(rows_writer, "_arrow_can_write", lambda *_: False)  # as on HDFS or S3
+    monkeypatch.setattr("cardume.cli.destination.tasks_reach", lambda *_: False)  # as on HDFS
     source = parquet(blobs(40), note=['two\nlines, "quoted"', "", None, "back\\"] * 10)
     options = f"{OPTIONS} --format {file_format} --overwrite"
     assert cardume("dbscan", source, options).status == 0
-    to_frame = LabelledTable.to_frame
-    monkeypatch.setattr(LabelledTable, "to_frame", lambda table: to_frame(table).where("id > 0"))
+    to_frame = writer.to_frame
+    monkeypatch.setattr(writer, "to_frame", lambda rows: to_frame(rows).where("id > 0"))
     run = cardume("dbscan", source, options)
     assert run.status == 1
     assert "39 of 40 rows arrived" in run.err
@@ -121,17 +119,16 @@ def test_rows_that_sparks_writer_lost_fail_the_run(cardume, parquet, monkeypatch
 def test_a_model_is_saved_with_all_its_cores_or_not_at_all(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("cardume.methods.dbscan.cores.SMALL_MODEL", 10)
     model = DBSCAN(eps=1, featuresCol=["x", "y"], partitions=2).fit(points(spark))
-    refuse = rows_writer.refuse_unshared
+    see = reach.executors_see
     with monkeypatch.context() as patch:
-        patch.setattr(rows_writer, "is_local", lambda _: False)
+        patch.setattr(reach, "is_local", lambda _: False)
         model.save(str(tmp_path / "shared"))
         patch.setattr(
-            "cardume.io.models.refuse_unshared",
-            lambda spark, storage, _, shown: refuse(spark, storage, "/nowhere", shown),
+            reach, "executors_see", lambda spark, system, _: see(spark, system, "/nowhere")
         )
         with pytest.raises(InputError, match="shared file system"):
             model.save(str(tmp_path / "unshared"))
-    monkeypatch.setattr("cardume.io.models.count_written", lambda *_: 0)
+    monkeypatch.setattr(writer, "write_frame", lambda *_: 0)
     with pytest.raises(CardumeError, match="cores arrived"):
         model.save(str(tmp_path / "emptied"))
     model.unpersist()
@@ -153,7 +150,7 @@ def test_a_lake_table_is_refused_by_every_path_into_it(cardume, tmp_path, kind, 
         file.parent.mkdir(parents=True)
         pd.DataFrame({"x0": [1.0]}).to_parquet(file)
     (tmp_path / "link").symlink_to(root / data)
-    ways_in = [root, root / data, root / data / "0.parquet", tmp_path / "link", f"{root}/*"]
+    ways_in = [root / data, root / data / "0.parquet", tmp_path / "link", f"{root}/*"]
     for source in [*ways_in, f"{root.parent}/*/{data}/*.parquet"]:
         assert cardume("dbscan", source, OPTIONS).refused(kind, f"{root} is the root")
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from arrow_files import labelled, opened, read, row_files
 from cardume.errors import InputError
-from cardume.io.spark_types import as_spark_batch, comparable, spark_schema
+from cardume.io.spark.types import as_spark_batch, comparable, spark_schema
 from pyspark.ml.linalg import Vectors
 
 OLD_AND_NEW = [

@@ -99,7 +99,7 @@ class Destination:
             output = self.output
             self._with_arrow = tasks_reach(self.spark, output.storage, output.lock.path, output.uri)
             if self.catalog or not self._with_arrow:
-                from cardume.io.spark_types import spark_schema
+                from cardume.io.spark.types import spark_schema
 
                 spark_schema(
                     self.schema

@@ -1,7 +1,7 @@
 """Opens INPUT, and finds the columns that the flags name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from cardume.data.arrow_blocks import array_lengths
@@ -9,8 +9,8 @@ from cardume.data.layout import NO_FEATURES, Columns, Layout
 from cardume.engine.sessions import Session
 from cardume.errors import InputError
 from cardume.io.inputs import OpenedInput, open_location
-from cardume.io.read.dialect import ReadOptions
 from cardume.io.read.table import InputTable, TableSource
+from cardume.io.read.text.dialect import ReadOptions
 from cardume.io.storage.locations import escape_glob
 from cardume.io.write.publish import Output
 from cardume.metrics import METRICS
@@ -27,6 +27,7 @@ _CSV_AS_WRITTEN = {
     "quote_escape": "double",
     "header_line": 1,
     "last_row": "data",
+    "has_empty_text": True,
 }
 
 
@@ -34,7 +35,9 @@ def open_input(
     spark: Session, location: str, values: Mapping[str, Any], columns: Sequence[str]
 ) -> OpenedInput:
     """Open a location as the reading options in `values` say. `columns` tell a header from a title."""
-    reading = ReadOptions(**{option.name: values.get(option.name) for option in READ_OPTIONS})
+    reading = ReadOptions(
+        **{each.name: values.get(each.name, each.default) for each in fields(ReadOptions)}
+    )
     return open_location(spark, location, reading, columns)
 
 

@@ -9,8 +9,8 @@ from cardume.data.number_format import as_floats
 from cardume.engine.sessions import Session
 from cardume.errors import InputError
 from cardume.io.inputs import open_location
-from cardume.io.read.dialect import ReadOptions
 from cardume.io.read.held import MemoryTable
+from cardume.io.read.text.dialect import ReadOptions
 from cardume.metrics import DEFAULT_METRIC
 from cardume.numeric.arrays import Floats
 from cardume.progress import log

@@ -19,18 +19,18 @@ from cardume.engine.dataset import Dataset
 from cardume.engine.sessions import Session
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import CardumeError, InputError, SparkNeeded, root_cause
-from cardume.io.read.columnar import for_each_file
-from cardume.io.read.dialect import ReadOptions
+from cardume.io.read.columnar.common import for_each_file
 from cardume.io.read.folder_keys import key_schema
 from cardume.io.read.formats import COMPRESSED, format_of
 from cardume.io.read.held import MemoryTable
-from cardume.io.read.lakes import Lake, find_lake
+from cardume.io.read.lakes.finding import Lake, find_lake
 from cardume.io.read.listing import files_in, matches
 from cardume.io.read.parts import Part, plan_parts
 from cardume.io.read.split_table import SplitTable
 from cardume.io.read.splits import InputFile, Splits
 from cardume.io.read.table import InputTable
-from cardume.io.read.text_files import read_chunks, read_delimited_files
+from cardume.io.read.text.csv_files import read_chunks, read_delimited_files
+from cardume.io.read.text.dialect import ReadOptions
 from cardume.io.storage.base import Storage
 from cardume.io.storage.local import LocalStorage
 from cardume.io.storage.locations import canonical_uris, locate_with_arrow
@@ -152,8 +152,8 @@ class _Opener:
                 return OpenedInput(*opened)
         if lake.kind == "hudi":
             raise lake.refusal(is_root=True)
-        from cardume.io.read.delta import open_delta
-        from cardume.io.read.iceberg import open_iceberg
+        from cardume.io.read.lakes.delta import open_delta
+        from cardume.io.read.lakes.iceberg import open_iceberg
 
         def in_arrow(uri: str) -> str:
             return storage.root + uri.removeprefix(storage.uri(""))
@@ -183,7 +183,7 @@ class _Opener:
         return OpenedInput(*opened, listed=() if self.reading.where and files[0].keys else files)
 
     def _parquet(self, files: list[InputFile]) -> OpenedInput:
-        from cardume.io.read.parquet import open_parquet
+        from cardume.io.read.columnar.parquet import open_parquet
 
         keys = key_schema([file.keys for file in files])
         where = self.reading.where
@@ -199,7 +199,7 @@ class _Opener:
 
     def _on_threads(self, kind: str, files: list[InputFile]) -> InputTable:
         if kind == "orc":
-            from cardume.io.read.orc import open_orc
+            from cardume.io.read.columnar.orc import open_orc
 
             return self._split_table(open_orc(files, key_schema([f.keys for f in files])), None)
         size = sum(
@@ -209,7 +209,7 @@ class _Opener:
         if kind == "csv":
             text = read_delimited_files(files, self.reading, self.wanted)
         else:
-            from cardume.io.read.json_files import read_json_files
+            from cardume.io.read.text.json_files import read_json_files
 
             text = read_json_files(files, self.reading)
         return MemoryTable(

@@ -99,8 +99,8 @@ class ModelFolder:
             table = pa.Table.from_batches(batches.collect(), schema)
             self.write_table(f"{name}/part-00000.parquet", table)
             return
+        from cardume.io.spark.types import spark_schema
         from cardume.io.spark.writer import write_frame
-        from cardume.io.spark_types import spark_schema
 
         witness = f"{self.path}/{min(self.storage.names(self.path))}"
         tasks_reach(self.spark, self.storage, witness, "folder for the model")

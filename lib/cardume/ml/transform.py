@@ -28,8 +28,8 @@ from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import own_python
 from cardume.engine.spark.task import as_task
 from cardume.io.spark.table import SparkTable
+from cardume.io.spark.types import spark_schema
 from cardume.io.spark.writer import word_at
-from cardume.io.spark_types import spark_schema
 from cardume.ml.udf_arguments import Decoder, encode_columns
 
 Labeller = Callable[[Dataset[Block]], Dataset[LabelledBlock]]

@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Callable, Sequence
 
 from cardume.errors import InputError
-from cardume.io.read.dialect import ReadOptions
-from cardume.io.read.unreadable import refuse_unreadable
+from cardume.io.read.text.dialect import ReadOptions
+from cardume.io.read.text.unreadable import refuse_unreadable
 
 COMPRESSED = (".gz", ".bz2", ".zst", ".deflate", ".lz4", ".snappy")
 _BY_SUFFIX = {

@@ -15,8 +15,8 @@ from cardume.data.sources import EdgeSource, Table
 from cardume.data.times import check_time_options
 from cardume.engine.dataset import Dataset
 from cardume.io.read import columns as finding
-from cardume.io.read.dialect import HEAD_LINES, ReadOptions, find_number_formats
 from cardume.io.read.fields import Fields
+from cardume.io.read.text.dialect import HEAD_LINES, ReadOptions, find_number_formats
 from cardume.metrics import Metric
 
 Opened = TypeVar("Opened", bound="InputTable")

@@ -5,7 +5,7 @@ import re
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from cardume.io.read.iceberg_metadata import current_metadata, is_metadata_file
+from cardume.io.read.lakes.iceberg_metadata import current_metadata, is_metadata_file
 from cardume.io.storage.locations import escape_glob
 
 _DELTA_UNCONFIGURED = "DELTA_CONFIGURE_SPARK_SESSION_WITH_EXTENSION_AND_CATALOG"

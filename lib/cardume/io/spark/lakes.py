@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from cardume.io.read.lakes import MARKERS, Lake, enclosing_folders
+from cardume.io.read.lakes.finding import MARKERS, Lake, enclosing_folders
 from cardume.io.storage.locations import canonical_uris, escape_glob
 
 _FOLDERS_PER_GLOB = 64

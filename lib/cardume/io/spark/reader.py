@@ -10,11 +10,11 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from cardume.engine.spark.session import analysed
-from cardume.io.read.dialect import ReadOptions
 from cardume.io.read.folder_keys import key_schema, keys_in
 from cardume.io.read.formats import format_of
-from cardume.io.read.lakes import Lake
+from cardume.io.read.lakes.finding import Lake
 from cardume.io.read.listing import before_any_glob
+from cardume.io.read.text.dialect import ReadOptions
 from cardume.io.spark.connectors import read_with_connector
 from cardume.io.spark.delimited import read_delimited, read_head
 from cardume.io.spark.lakes import find_lake

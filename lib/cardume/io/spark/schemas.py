@@ -6,7 +6,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import ArrayType, DataType, StructType, TimestampType
 
 from cardume.io.metadata.spark import ROW_METADATA, SPARK_FIELD, VERSION
-from cardume.io.spark_types import spark_schema
+from cardume.io.spark.types import spark_schema
 
 _SCALARS = (
     sql_types.NumericType,

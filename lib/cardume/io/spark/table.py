@@ -19,10 +19,10 @@ from cardume.engine.spark.overrides import overridden
 from cardume.engine.spark.session import task_slots
 from cardume.errors import InputError, raised_by_worker
 from cardume.io.read.batching import large_batches
-from cardume.io.read.dialect import ReadOptions
 from cardume.io.read.fields import Fields
 from cardume.io.read.held import Check, HeldTable, Placed, Report
 from cardume.io.read.table import first_rows
+from cardume.io.read.text.dialect import ReadOptions
 from cardume.io.read.validation import settle, validate
 from cardume.io.spark.ordering import in_repeatable_order, with_repeatable_bytes
 from cardume.io.spark.schemas import to_arrow_schema

@@ -28,7 +28,7 @@ from cardume.errors import InputError, root_cause
 from cardume.io.read.folder_keys import key_scalar
 from cardume.io.read.parts import Part
 from cardume.io.read.splits import InputFile
-from cardume.io.spark_types import comparable, spark_schema
+from cardume.io.spark.types import comparable, spark_schema
 
 _NUMBER = "cardume_row"  # the column that tells the rows apart
 _SPLIT_SHIFT = 40  # a row's number is its split's, and then its position in that

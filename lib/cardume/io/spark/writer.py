@@ -15,7 +15,7 @@ from cardume.data.labelled_rows import LabelledRows, field_of
 from cardume.engine.spark.dataset import SparkDataset
 from cardume.engine.spark.overrides import CHUNK_BATCHES, overridden
 from cardume.io.metadata.spark import SPARK_FIELD
-from cardume.io.spark_types import as_spark_batch, spark_schema
+from cardume.io.spark.types import as_spark_batch, spark_schema
 from cardume.io.storage.locations import escape_glob
 from cardume.io.write.files import with_columns
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cardume.errors import InputError
-from cardume.io.read.columnar import for_each_file
+from cardume.io.read.columnar.common import for_each_file
 from cardume.io.read.listing import matches
 from cardume.io.storage.base import Storage
 from cardume.io.storage.locations import escape_glob

@@ -3,8 +3,8 @@
 import re
 
 from cardume.errors import InputError
-from cardume.io.read.dialect import ReadOptions
-from cardume.io.read.encoding import decode_head, wide_encoding
+from cardume.io.read.text.dialect import ReadOptions
+from cardume.io.read.text.encoding import decode_head, wide_encoding
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TO_GEOPARQUET = "convert it to GeoParquet, as `ogr2ogr points.parquet FILE` does"

@@ -15,9 +15,9 @@ import pyarrow.csv
 
 from cardume.data.names import normalise_name
 from cardume.errors import InputError
-from cardume.io.read.dialect import HEAD_LINES, Dialect
-from cardume.io.read.encoding import count_lines, utf8_blocks
-from cardume.io.read.syntax import Syntax
+from cardume.io.read.text.dialect import HEAD_LINES, Dialect
+from cardume.io.read.text.encoding import count_lines, utf8_blocks
+from cardume.io.read.text.syntax import Syntax
 
 _BATCH_BYTES = 4 * 2**20
 _LONGEST_ROW = 64 * 2**20  # bytes, beyond which an open quote counts as never closed
@@ -123,7 +123,7 @@ def _parse(
     text: bytes, line: int, dialect: Dialect, positions: list[int], threads: bool
 ) -> pa.Table:
     """Return the columns at `positions`, without blank rows. Raise if another column has a value."""
-    table = _parse_regular(text, dialect.syntax, positions, threads)
+    table = _parse_regular(text, dialect, positions, threads)
     if table is None:
         table = _parse_ragged(text, line, dialect.syntax, positions)
     blank = _is_blank(table.column(0))
@@ -139,9 +139,10 @@ def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _parse_regular(
-    text: bytes, syntax: Syntax, positions: list[int], threads: bool
+    text: bytes, dialect: Dialect, positions: list[int], threads: bool
 ) -> pa.Table | None:
     """Parse rows of equal length quickly with Arrow, or return None if it cannot."""
+    syntax = dialect.syntax
     first = next(syntax.records(text), None)
     if first is None or len(first.cells) <= max(positions):
         return None
@@ -158,6 +159,7 @@ def _parse_regular(
                 check_utf8=False,
                 null_values=[""],
                 strings_can_be_null=True,
+                quoted_strings_can_be_null=not dialect.reading.has_empty_text,
             ),
         )
     except pa.ArrowInvalid:

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cardume.errors import InputError
-from cardume.io.read.lake_columns import Column, Projection, field_id
-from cardume.io.read.lake_root import REQUESTS_AT_ONCE, LakeRoot, needs_connector
+from cardume.io.read.lakes.columns import Column, Projection, field_id
+from cardume.io.read.lakes.root import REQUESTS_AT_ONCE, LakeRoot, needs_connector
 from cardume.io.read.splits import InputFile, Splits
 from cardume.numeric.parallel import cores
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import orc
 
-from cardume.io.read.columnar import batch_rows, for_each_file, reading, row_bytes
-from cardume.io.read.merging import conform, merge_schemas
+from cardume.io.read.columnar.common import batch_rows, for_each_file, reading, row_bytes
+from cardume.io.read.columnar.merging import conform, merge_schemas
 from cardume.io.read.splits import InputFile, Splits
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cardume.errors import InputError
-from cardume.io.read.lake_root import same_place
+from cardume.io.read.lakes.root import same_place
 
 _HINT = "version-hint.text"
 _METADATA_SUFFIX = re.compile(r"(\.gz)?\.metadata\.json(\.gz)?$")

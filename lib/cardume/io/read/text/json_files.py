@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from cardume.errors import InputError
-from cardume.io.read.dialect import HEAD_LINES, ReadOptions, find_number_formats
-from cardume.io.read.encoding import utf8_blocks
 from cardume.io.read.splits import InputFile
-from cardume.io.read.text_files import TextTable, read_chunks, with_key_columns, with_keys
+from cardume.io.read.text.csv_files import TextTable, read_chunks, with_key_columns, with_keys
+from cardume.io.read.text.dialect import HEAD_LINES, ReadOptions, find_number_formats
+from cardume.io.read.text.encoding import utf8_blocks
 from cardume.numeric.parallel import cores
 
 _BATCH_BYTES = 16 * 2**20

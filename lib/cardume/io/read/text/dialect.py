@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from cardume.data.names import all_present
 from cardume.data.number_format import NumberFormat, are_numbers, decimal_marks, has_numbers
 from cardume.errors import InputError
-from cardume.io.read.encoding import decode_head
-from cardume.io.read.syntax import SPACES, CsvRecord, Syntax
+from cardume.io.read.text.encoding import decode_head
+from cardume.io.read.text.syntax import SPACES, CsvRecord, Syntax
 from cardume.progress import log
 
 HEAD_LINES = 2_000
@@ -44,6 +44,7 @@ class ReadOptions:
     decimal: str | None = None
     missing: Sequence[str] | None = None
     where: str | None = None
+    has_empty_text: bool = False  # whether "" is not null, as in the CSV that we write
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,10 @@ import pyarrow as pa
 from pyarrow import fs as arrow_fs
 
 from cardume.errors import InputError
-from cardume.io.read.deletion_vectors import FRAME_BYTES, decode_framed_vector, decode_vector
-from cardume.io.read.lake_columns import Column, nested_type
-from cardume.io.read.lake_root import REQUESTS_AT_ONCE, LakeRoot, needs_connector, opening
-from cardume.io.read.lake_splits import DataFile, split_snapshot
+from cardume.io.read.lakes.columns import Column, nested_type
+from cardume.io.read.lakes.deletion_vectors import FRAME_BYTES, decode_framed_vector, decode_vector
+from cardume.io.read.lakes.root import REQUESTS_AT_ONCE, LakeRoot, needs_connector, opening
+from cardume.io.read.lakes.splits import DataFile, split_snapshot
 from cardume.io.read.splits import Splits
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from cardume.data.number_format import NumberFormat
 from cardume.errors import InputError
-from cardume.io.read.dialect import HEAD_LINES, ReadOptions, find_number_formats, inspect_head
-from cardume.io.read.records import parse_piece
 from cardume.io.read.splits import InputFile
+from cardume.io.read.text.dialect import HEAD_LINES, ReadOptions, find_number_formats, inspect_head
+from cardume.io.read.text.records import parse_piece
 from cardume.numeric.parallel import cores
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".deflate": "gzip"}

@@ -15,11 +15,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs as arrow_fs
 
-from cardume.io.read.deletion_vectors import decode_framed_vector
-from cardume.io.read.iceberg_metadata import current_metadata, is_metadata_file, parse_metadata
-from cardume.io.read.lake_columns import Column, nested_type
-from cardume.io.read.lake_root import REQUESTS_AT_ONCE, LakeRoot, needs_connector, opening
-from cardume.io.read.lake_splits import DataFile, split_snapshot
+from cardume.io.read.lakes.columns import Column, nested_type
+from cardume.io.read.lakes.deletion_vectors import decode_framed_vector
+from cardume.io.read.lakes.iceberg_metadata import (
+    current_metadata,
+    is_metadata_file,
+    parse_metadata,
+)
+from cardume.io.read.lakes.root import REQUESTS_AT_ONCE, LakeRoot, needs_connector, opening
+from cardume.io.read.lakes.splits import DataFile, split_snapshot
 from cardume.io.read.splits import Splits
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from cardume.errors import InputError
-from cardume.io.read.encoding import as_arrow, count_lines
+from cardume.io.read.text.encoding import as_arrow, count_lines
 
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs
 _LINES_BACK = 8  # from the end of a text, among which to seek one that ends a row

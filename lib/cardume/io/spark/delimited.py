@@ -22,17 +22,16 @@ from cardume.data.number_format import NumberFormat
 from cardume.engine.spark.dataset import SparkDataset
 from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import analysed
-from cardume.io.read.columns import quoted
-from cardume.io.read.dataframe import NO_BYTE_LIMIT
-from cardume.io.read.dialect import (
+from cardume.io.read.text.dialect import (
     HEAD_LINES,
     Dialect,
     ReadOptions,
     find_number_formats,
     inspect_head,
 )
-from cardume.io.read.records import parse_piece
-from cardume.io.read.table import SparkTable
+from cardume.io.read.text.records import parse_piece
+from cardume.io.spark.table import NO_BYTE_LIMIT, SparkTable, quoted
+from cardume.io.spark.where import blaming_where
 
 _LINE_COLUMNS = 5  # those before the folders' partition columns
 _SHORT_LINE = 4096  # bytes
@@ -94,9 +93,17 @@ def read_delimited(
         [*(StructField(name, StringType()) for name in dialect.columns), *partition_fields]
     )
     batches = SparkDataset(lines, partial(_parse_lines, dialect=dialect))
+    as_table = partial(
+        SparkTable.of,
+        number_formats=number_formats,
+        is_text=True,
+        converts_text=True,
+        settings=settings,
+        careful_settings=careful,
+    )
     if where is None:
         frame = batches.to_frame(iter, _with_plain_names(schema)).toDF(*schema.names)
-        return SparkTable(frame, number_formats, settings, batches, careful)
+        return as_table(frame, batches=batches)
     as_numbers = {
         position: number_formats[position]
         for position, (name, cells) in named.items()
@@ -106,8 +113,8 @@ def read_delimited(
         and pc.match_substring_regex(cells, r"\d").true_count
         and not pc.match_substring_regex(cells, _IS_TEXT).true_count
     }
-    frame = _filtered(batches, schema, as_numbers, where)
-    return SparkTable(frame, number_formats, settings, careful_settings=careful)
+    with blaming_where(where):
+        return as_table(analysed(_filtered(batches, schema, as_numbers, where)))
 
 
 def _column(name: str) -> Column:

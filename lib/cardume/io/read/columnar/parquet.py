@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from cardume.io import nested
 from cardume.io.metadata import geometry
-from cardume.io.read.calendars import as_proleptic, legacy_calendar
-from cardume.io.read.columnar import batch_rows, for_each_file, reading, row_bytes
-from cardume.io.read.merging import conform, merge_schemas
+from cardume.io.read.columnar.calendars import as_proleptic, legacy_calendar
+from cardume.io.read.columnar.common import batch_rows, for_each_file, reading, row_bytes
+from cardume.io.read.columnar.merging import conform, merge_schemas
 from cardume.io.read.splits import InputFile, Splits
 from cardume.numeric.parallel import cores
 

@@ -1,0 +1,1 @@
+"""Parquet and ORC files, as splits. Start at `parquet.py`."""
