@@ -1,13 +1,12 @@
 """Reads and writes local files with the Arrow reader and writer, as a run would."""
 
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
-from cardume.io.hive import NULL_KEY
 from cardume.io.read.columnar.parquet import open_parquet
 from cardume.io.read.folder_keys import key_schema
-from cardume.io.read.splits import InputFile
+from cardume.io.read.listing import files_in, matches
+from cardume.io.storage.local import LocalStorage
 from cardume.io.write.files import RowFiles, with_columns
 from pyarrow import fs as arrow_fs
 
@@ -17,16 +16,8 @@ CLUSTER = pa.field("cluster", pa.int32())
 
 def listed(root):
     """The data files at or under `root`, with the keys of their folders."""
-    files = []
-    for path in sorted(root.rglob("[!._]*")) if root.is_dir() else [root]:
-        if path.is_file():
-            folders = [part.split("=") for part in path.relative_to(root).parts[:-1]]
-            keys = {
-                unquote(key): None if text == NULL_KEY else unquote(text) for key, text in folders
-            }
-            info = LOCAL.get_file_info(str(path))
-            files.append(InputFile(LOCAL, str(path), path.as_uri(), info.size, info.mtime_ns, keys))
-    return files
+    storage = LocalStorage()
+    return files_in(storage, matches(storage, str(root)))
 
 
 def opened(root, open_files=open_parquet):

@@ -39,7 +39,7 @@ def test_the_numpy_functions_agree_with_the_declared_options(name):
     options = [*method.settings_type.options(), *method.inputs]
     options += EdgeSettings.options() if method.takes_edges else ()
     declared = {option.name: option.default for option in options if option.name != "id"}
-    declared |= {"on_invalid": "error", "threads": None, "X": None}
+    declared |= {"on_invalid": "error", "min_rows": 0, "threads": None, "X": None}
     declared |= {"edges": None} if method.takes_edges else {}
     empty = inspect.Parameter.empty
     assert declared == {

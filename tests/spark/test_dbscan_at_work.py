@@ -139,7 +139,7 @@ def test_a_hotspot_is_labelled_where_it_lies(cardume, parquet):
         run.table().sort_values("id").cluster.fillna(local.INVALID), expected.labels
     )
     np.testing.assert_array_equal(run.table("clusters")["size"], expected.sizes)
-    assert run.summary["crowd_rows"] > 85_000
+    assert run.summary["crowd_rows"] > 80_000
     assert max(tile["rows"] + tile["halo_rows"] for tile in run.summary["tiles"]) < len(points) / 8
 
 

@@ -19,6 +19,7 @@ from cardume.data.times import Times
 from cardume.data.validation import TIME_AXIS, find_invalid_rows
 from cardume.numeric.arrays import Floats, Ints
 from cardume.numeric.hashing import hash_in_order
+from cardume.numeric.interleave import interleave
 from cardume.numeric.memory import pooled_bytes
 
 WithCells = tuple["ArrowBlock", Sequence[pa.Array]]  # a block, and more columns for its rows
@@ -61,10 +62,7 @@ class ArrowBlock(Block):
             return np.empty((len(self), 0))
         if self.layout.is_array:
             return self._markers_to_nan(_array_features(columns[0], self.layout.dimensions))
-        buffer = pooled_bytes(8 * len(self) * len(columns))
-        features = buffer.view(np.float64).reshape(-1, len(columns))
-        np.stack([as_floats(column) for column in columns], axis=1, out=features)
-        return self._markers_to_nan(features)
+        return self._markers_to_nan(interleave([as_floats(column) for column in columns]))
 
     @cached_property
     def row_weights(self) -> Floats | None:  # type: ignore[override]
@@ -150,8 +148,6 @@ def _hash_of_column(column: pa.Array) -> int:
 
 def join_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     """Concatenate one or more batches that have the same schema."""
-    if len(batches) == 1:
-        return batches[0]
     columns = [
         pa.concat_arrays(chunks) for chunks in zip(*(b.columns for b in batches), strict=True)
     ]

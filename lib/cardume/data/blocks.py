@@ -72,6 +72,11 @@ class Block(ABC):
         return self.features if self.valid is None else self.features[self.valid]
 
     @property
+    def count(self) -> int:
+        """Return the number of points."""
+        return len(self) if self.valid is None else int(self.valid.sum())
+
+    @property
     def weights(self) -> Floats | None:
         """Return the weight of each point, or None if the rows are unweighted."""
         weights = self.row_weights

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cardume.data.array_blocks import ArrayBlock
 from cardume.data.blocks import Block, LabelledBlock, Place, Rows
-from cardume.engine.dataset import Dataset
+from cardume.engine.dataset import Dataset, Shuffle
 from cardume.errors import INPUT_CHANGED, CardumeError, confirm_count
 from cardume.numeric.arrays import Floats, Ints, take_rows
 from cardume.numeric.parallel import in_parallel
@@ -35,7 +35,7 @@ class Origin:
     @classmethod
     def of(cls, block: Block, positions: Ints | None) -> "Origin":
         """Return the origin of the block's points at these rising positions, or of all of them."""
-        total = len(block.points)
+        total = block.count
         if positions is None or len(positions) == total:
             return cls(block.place, block.fingerprint, total, None)
         chosen: NDArray[Any] = positions.astype(np.int32)
@@ -118,29 +118,35 @@ class Labels(NamedTuple):
 
 
 def label_rows(
-    rows: Rows,
-    labels: Dataset[Labels],
-    types: Mapping[str, Any],
-    in_place: Callable[[Block], Labels] | None = None,
+    rows: Rows, labels: Dataset[Labels], types: Mapping[str, Any]
 ) -> Dataset[LabelledBlock]:
-    """Send the labels back, and return the input's blocks with them, in the input's order.
+    """Send the labels back, and return the input's blocks with them. `types` has each column's dtype."""
+    return receive_labels(rows, labels.emit(to_parts), types, lambda _, received: received)
 
-    `types` has the dtype of each column. `in_place` labels those points of a block that never left.
+
+def receive_labels(
+    rows: Rows,
+    sent: Shuffle[Any],
+    types: Mapping[str, Any],
+    finish: Callable[[Block, list[Any]], list[Labels]],
+) -> Dataset[LabelledBlock]:
+    """Return the input's blocks, in order, with the labels that `finish` makes of what each was sent.
+
+    Each record must have `origins`, which is a list of one, and the part of that origin as its key.
     """
 
-    def assemble(block_and_labels: tuple[Block, list[Labels]]) -> LabelledBlock:
-        block, received = block_and_labels
-        own = [piece for piece in received if piece.origins[0].place == block.place]
-        return _assemble(block, [*own, in_place(block)] if in_place else own, types)
+    def assemble(block_and_records: tuple[Block, list[Any]]) -> LabelledBlock:
+        block, records = block_and_records
+        own = [record for record in records if record.origins[0].place == block.place]
+        return _assemble(block, finish(block, own), types)
 
-    shuffle = labels.emit(_by_origin)
     if rows.join is None:
-        return rows.blocks.join(lambda block: block.place.part, shuffle, rows.slots).map(assemble)
+        return rows.blocks.join(lambda block: block.place.part, sent, rows.slots).map(assemble)
     size = rows.count * sum(np.dtype(kind).itemsize for kind in types.values())
-    return rows.join(shuffle, size).map(assemble)
+    return rows.join(sent, size).map(assemble)
 
 
-def _by_origin(labels: Labels) -> Iterator[tuple[int, Labels]]:
+def to_parts(labels: Labels) -> Iterator[tuple[int, Labels]]:
     """Yield the labels of each origin to its part."""
     start = 0
     for origin in labels.origins:
@@ -155,7 +161,7 @@ def _assemble(block: Block, pieces: list[Labels], types: Mapping[str, Any]) -> L
     """Put labels of one origin each in the order of the block. Raise unless they are its own."""
     if any(piece.origins[0].fingerprint != block.fingerprint for piece in pieces):
         raise CardumeError(INPUT_CHANGED)
-    count = len(block.points)
+    count = block.count
     confirm_count("labels", count, sum(piece.origins[0].count for piece in pieces))
     if len(pieces) == 1:
         return LabelledBlock(block, pieces[0].columns)

@@ -129,6 +129,10 @@ class Shuffle(ABC, Generic[V]):
         """
 
     @abstractmethod
+    def with_keys(self, keys: range) -> "Shuffle[V]":
+        """Return the records that have these keys, which are then numbered from 0."""
+
+    @abstractmethod
     def union(self, other: "Shuffle[Any]") -> "Shuffle[Any]":
         """Return the records of both."""
 

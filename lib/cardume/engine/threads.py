@@ -71,6 +71,11 @@ class ThreadShuffle(Shuffle[V]):
     def collect(self, jobs: int = 1) -> list[V]:
         return [value for key, value in self._records if key == DRIVER]
 
+    def with_keys(self, keys: range) -> Shuffle[V]:
+        return ThreadShuffle(
+            [(key - keys.start, value) for key, value in self._records if key in keys]
+        )
+
     def union(self, other: Any) -> Shuffle[Any]:
         return ThreadShuffle(self._records + other._records)
 

@@ -1,6 +1,7 @@
-"""Names `key=value` folders as Hive and Spark do."""
+"""Names and reads `key=value` folders as Hive and Spark do."""
 
 import re
+from urllib.parse import unquote
 
 from cardume.errors import InputError
 
@@ -26,6 +27,13 @@ def folder_name(key: str, value: str | None) -> str:
             f"--partition-by: a value of column {key!r} is too long for a folder's name: {spelled[:40]}…"
         )
     return name
+
+
+def keys_in(folders: str) -> dict[str, str | None]:
+    """Return the keys that a path of folders spells, outermost first."""
+    pairs = (name.partition("=") for name in folders.split("/") if "=" in name)
+    special = {NULL_KEY: None, EMPTY_KEY: ""}
+    return {unquote(key): special.get(value, unquote(value)) for key, _, value in pairs}
 
 
 def _percent(match: re.Match[str]) -> str:

@@ -6,7 +6,7 @@ Elements and records that leave Python, for a cache, a shuffle or the driver, be
 *chunks*, which `chunks.py` writes and reads.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, groupby
@@ -25,8 +25,14 @@ from cardume.engine.spark.guard import guarded
 from cardume.engine.spark.overrides import CHUNK_BATCHES, overridden
 from cardume.engine.spark.passes import FAN_IN, SparkPasses
 from cardume.engine.spark.read_ahead import Batches
-from cardume.engine.spark.session import own_python, partition_by_key, task_slots
+from cardume.engine.spark.session import is_local, own_python, partition_by_key, task_slots
 from cardume.engine.spark.task import as_task, task_number
+
+# Spark's checksums of a shuffle matter only after an executor is lost, and local mode has none to lose.
+_NO_CHECKSUMS = {
+    f"spark.sql.shuffle.orderIndependentChecksum.{name}": "false"
+    for name in ("enabled", "enableFullRetryOnMismatch")
+}
 
 
 @dataclass(frozen=True)
@@ -161,10 +167,13 @@ class SparkShuffle(Shuffle[V], Generic[V]):
         """Return the values for `DRIVER`. `batching` has the session's settings for the jobs."""
         for_driver = self.chunk_rows.where(f"key = {DRIVER}")
         job_of_chunk = f"(start div {chunks.CHUNK_BYTES}) % {jobs}"
-        fetched = (
-            _fetch(for_driver.where(f"{job_of_chunk} = {job}"), batching) for job in range(jobs)
-        )
+        shares = (for_driver.where(f"{job_of_chunk} = {job}") for job in range(jobs))
+        fetched = (_fetch(share, batching) for share in (shares if jobs > 1 else [for_driver]))
         return [value for _, value in chunks.decode_in_order(chain.from_iterable(fetched))]
+
+    def with_keys(self, keys: range) -> "SparkShuffle[V]":
+        chosen = self.chunk_rows.where(f"key >= {keys.start} AND key < {keys.stop}")
+        return SparkShuffle(chosen.withColumn("key", sql.expr(f"key - {keys.start}")))
 
     def union(self, other: Any) -> Shuffle[Any]:
         # Each side numbers its tasks from 0.
@@ -175,13 +184,29 @@ class SparkShuffle(Shuffle[V], Generic[V]):
         return SparkShuffle(first.union(second))
 
 
+@dataclass(frozen=True)
+class _DriverValues(SparkDataset[T]):
+    """Values that travel in the tasks' closure, so that a join need not shuffle them."""
+
+    values: Sequence[T] = ()
+
+    def join(
+        self, key_of: Callable[[T], int], shuffle: Any, tasks: int, broadcast: bool = False
+    ) -> "Dataset[tuple[T, list[Any]]]":
+        values = self.values
+        shuffled = partition_by_key(joins.with_every_key(shuffle.chunk_rows, self.source), tasks)
+        return SparkDataset(shuffled, lambda rows: joins.read_by_key(values, rows))
+
+
 def parallelize(spark: SparkSession, values: list[U]) -> SparkDataset[U]:
     """Return values of the driver as a dataset, in which task i has value i."""
 
     def look_up(batches: Batches) -> Iterator[U]:
         return (values[place] for batch in batches for place in batch.column(0).to_pylist())
 
-    return SparkDataset(spark.range(0, len(values), 1, max(len(values), 1)), look_up)
+    return _DriverValues(
+        spark.range(0, len(values), 1, max(len(values), 1)), look_up, values=values
+    )
 
 
 def _encode(records: Iterable[tuple[int, Any]]) -> Batches:
@@ -195,7 +220,8 @@ def _encode_for_cache(records: Iterable[tuple[int, Any]]) -> Batches:
 
 def _fetch(frame: DataFrame, batching: Mapping[str, str]) -> list[pa.RecordBatch]:
     """Run one Spark job, and return its rows at the driver."""
-    with overridden(frame.sparkSession, batching):
+    spark = frame.sparkSession
+    with overridden(spark, {**batching, **(_NO_CHECKSUMS if is_local(spark) else {})}):
         if hasattr(DataFrame, "toArrow"):  # from Spark 4; three times as fast
             return frame.toArrow().to_batches()
         rows = frame.collect()

@@ -1,15 +1,17 @@
-"""Brings records to the cached elements of the task that their key names.
+"""Brings records to the elements of the task that their key names.
 
 DataFrames cannot zip partitions. So the records are broadcast, or if they are too many for that, the
 cached chunks are shuffled with them. Either way a task reads its records first, and then its elements.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
+from cardume.engine.dataset import by_key
 from cardume.engine.spark import chunks
 from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import partition_by_key
@@ -30,6 +32,24 @@ def shuffle_together(cached: DataFrame, records: DataFrame, tasks: int) -> DataF
     task = f"CASE WHEN key = {chunks.ELEMENT} THEN sender ELSE key END"
     shuffled = partition_by_key(cached.union(records), tasks, task)
     return shuffled.sortWithinPartitions(sql.expr(task), sql.desc("key"), "number", "start")
+
+
+def with_every_key(records: DataFrame, keys: DataFrame) -> DataFrame:
+    """Add an empty chunk for each `id` in `keys`, so that a key without records still reaches a task."""
+    zeros = ["0L"] * (len(chunks.COLUMNS) - 2)
+    return records.union(keys.selectExpr("CAST(id AS INT)", *zeros, "X''"))
+
+
+def read_by_key(elements: Sequence[Any], batches: Batches) -> Iterator[tuple[Any, list[Any]]]:
+    """Yield the element at each key that has a chunk, with the values of that key's records."""
+    keys: set[int] = set()
+
+    def noting_keys(batch: pa.RecordBatch) -> pa.RecordBatch:
+        keys.update(batch["key"].to_pylist())
+        return batch
+
+    values = dict(by_key(chunks.decode_in_order(map(noting_keys, batches))))
+    return ((elements[key], values.get(key, [])) for key in sorted(keys))
 
 
 def read_joined(batches: Batches) -> Iterator[tuple[Any, list[Any]]]:

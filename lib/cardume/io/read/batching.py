@@ -17,9 +17,16 @@ BLOCK_BYTES = 16 * 2**20
 
 
 def large_batches(
-    batches: Iterable[pa.RecordBatch], layout: Layout | None = None, fields: Fields | None = None
+    batches: Iterable[pa.RecordBatch],
+    layout: Layout | None = None,
+    fields: Fields | None = None,
+    exactly: bool = True,
 ) -> Iterator[pa.RecordBatch]:
-    """Regroup the rows into batches of BLOCK_BYTES. The layout's positions are among the `fields`."""
+    """Regroup the rows into batches of BLOCK_BYTES. The layout's positions are among the `fields`.
+
+    A reader whose own batches are always the same need not have that size `exactly`, and so saves a
+    copy.
+    """
     waiting = []
     room = BLOCK_BYTES
     for batch, sizes in _with_row_sizes(batches, layout, fields):
@@ -32,8 +39,8 @@ def large_batches(
             room -= int(totals[stop - 1]) - used
             start = stop
             used = int(totals[stop - 1])
-            if room <= 0:
-                yield join_batches(waiting)
+            if room <= 0 or (not exactly and room <= BLOCK_BYTES * 0.9):
+                yield waiting[0] if len(waiting) == 1 and not exactly else join_batches(waiting)
                 waiting = []
                 room = BLOCK_BYTES
     if waiting:

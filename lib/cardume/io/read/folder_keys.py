@@ -5,19 +5,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from cardume.errors import InputError
-from cardume.io.hive import EMPTY_KEY, NULL_KEY
-
-
-def keys_in(folders: str) -> dict[str, str | None]:
-    """Return the keys that a path of folders spells, outermost first."""
-    pairs = (name.partition("=") for name in folders.split("/") if "=" in name)
-    special = {NULL_KEY: None, EMPTY_KEY: ""}
-    return {unquote(key): special.get(value, unquote(value)) for key, _, value in pairs}
 
 
 def key_schema(files: Sequence[Mapping[str, str | None]]) -> pa.Schema:

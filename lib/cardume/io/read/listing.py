@@ -8,7 +8,7 @@ from typing import Any
 
 from pyarrow.fs import FileInfo, FileSelector, FileType
 
-from cardume.io.read.folder_keys import keys_in
+from cardume.io.hive import keys_in
 from cardume.io.read.splits import InputFile
 from cardume.io.storage.base import Storage
 

@@ -32,11 +32,18 @@ _SAMPLED_DIMENSIONS = 16  # with more, the sample would weigh on the methods tha
 _CHANGED = "the input changed during the run; run again when nothing is writing to it"
 
 
+class _Known(NamedTuple):
+    """What a block was when it was first read."""
+
+    fingerprint: int
+    is_valid: bool  # in all its rows
+
+
 class _Checked(NamedTuple):
     """What the first pass reports of a block."""
 
     statistics: BlockStatistics
-    fingerprint: int
+    known: _Known
     sample: list[Block]
 
 
@@ -71,8 +78,8 @@ class SplitTable(InputTable):
             rows = rows_of(blocks, statistics, settled, self.slots, join=None)
             return Table(rows, settled, fields.schema, self.schema)
 
-        fingerprints = {each.statistics.place: each.fingerprint for each in checked}
-        read_again = partial(_confirmed, partial(read, layout), settled, fingerprints)
+        known = {each.statistics.place: each.known for each in checked}
+        read_again = partial(_confirmed, partial(read, layout), settled, known)
 
         def join(labels: Shuffle[Any], _size: int) -> Dataset[tuple[Block, list[Any]]]:
             joined = parts.join(lambda part: part.number, labels, len(self.parts))
@@ -92,7 +99,7 @@ class SplitTable(InputTable):
     def read_fields(self, positions: Sequence[int]) -> Dataset[pa.RecordBatch]:
         read = partial(PartReader, schema=self.schema, fields=self.fields.select(positions))
         return self.distribute(self.parts).flat_map(
-            lambda part: large_batches(read(part).batches())
+            lambda part: large_batches(read(part).batches(), exactly=False)
         )
 
     def head(self, positions: Sequence[int], rows: int) -> pa.Table:
@@ -105,7 +112,7 @@ def _blocks_of(
     schema: pa.Schema, fields: Fields, layout: Layout, part: Part
 ) -> Iterator[ArrowBlock]:
     reader = PartReader(part, schema, fields)
-    for number, batch in enumerate(large_batches(reader.batches(), layout)):
+    for number, batch in enumerate(large_batches(reader.batches(), layout, exactly=False)):
         yield ArrowBlock(batch, layout, Place(part.number, number), reader)
 
 
@@ -115,7 +122,7 @@ def _check(share: float, block: ArrowBlock) -> _Checked:
     if share:
         drawn = random_rows(len(block.points), share)
         sample = [copy_points(block, drawn)]
-    return _Checked(statistics, block.fingerprint, sample)
+    return _Checked(statistics, _Known(block.fingerprint, statistics.valid == len(block)), sample)
 
 
 def _with_layout(layout: Layout, block: ArrowBlock) -> ArrowBlock:
@@ -127,11 +134,14 @@ def _with_layout(layout: Layout, block: ArrowBlock) -> ArrowBlock:
 def _confirmed(
     read: Callable[[Part], Iterator[ArrowBlock]],
     layout: Layout,
-    fingerprints: Mapping[Place, int],
+    known: Mapping[Place, _Known],
     part: Part,
 ) -> Iterator[Block]:
     """Yield the part's blocks in the settled layout, and raise if one is not what it was."""
     for block in read(part):
-        if block.fingerprint != fingerprints.get(block.place):
+        if block.place not in known or block.fingerprint != known[block.place].fingerprint:
             raise CardumeError(_CHANGED)
-        yield _with_layout(layout, block)
+        block = _with_layout(layout, block)
+        if known[block.place].is_valid:
+            block.faults = {}  # so that writing it need not convert its features
+        yield block

@@ -16,7 +16,7 @@ def executors_see(spark: SparkSession, system: arrow_fs.FileSystem, path: str) -
 
     def finds(_slot: int) -> bool:
         try:
-            return bool(system.get_file_info(path).is_file)
+            return bool(system.get_file_info(path).type != arrow_fs.FileType.NotFound)
         except OSError:
             return False
 

@@ -10,7 +10,8 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from cardume.engine.spark.session import analysed
-from cardume.io.read.folder_keys import key_schema, keys_in
+from cardume.io.hive import keys_in
+from cardume.io.read.folder_keys import key_schema
 from cardume.io.read.formats import format_of
 from cardume.io.read.lakes.finding import Lake
 from cardume.io.read.listing import before_any_glob

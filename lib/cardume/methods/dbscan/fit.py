@@ -14,8 +14,8 @@ two tiles without halos instead (`pairs.py`).
 from functools import partial
 from typing import Any
 
-from cardume.data.blocks import Rows
-from cardume.data.excerpts import label_rows
+from cardume.data.blocks import Block, Rows
+from cardume.data.excerpts import Labels, receive_labels
 from cardume.data.layout import Layout
 from cardume.data.sources import Table
 from cardume.errors import confirm_count
@@ -27,8 +27,17 @@ from cardume.methods.dbscan.numbering import number_clusters
 from cardume.methods.dbscan.pairs import cluster_in_pairs
 from cardume.methods.dbscan.plan import TilePlan, make_plan
 from cardume.methods.dbscan.settings import LABEL_TYPES, DBSCANSettings
-from cardume.methods.dbscan.tiles import cluster_with_halos, relabel
+from cardume.methods.dbscan.tiles import (
+    BoundaryCores,
+    LocalLabels,
+    TileNumbers,
+    TileReport,
+    cluster_with_halos,
+    relabel,
+)
 from cardume.methods.gather import on_driver_if_small
+
+_MAX_KEY = 2**31 - 1
 
 
 def fit_dbscan(table: Table, settings: DBSCANSettings, context: FitContext) -> DBSCANClustering:
@@ -51,25 +60,26 @@ def cluster_in_tiles(
     with timer.phase("cluster", f"clustering {plan.purpose}"):
         routed = plan.routed(rows)
         cluster = cluster_in_pairs if plan.in_pairs else cluster_with_halos
-        # Each tile emits its report and its boundary core points. Shared clusters belong to no tile.
+        # Each tile emits its report, boundary cores and labels. Shared clusters belong to no tile.
         tiles, emitted, shared = cluster(routed, plan)
-        reports: list[Any] = emitted.collect()
+        at_driver = emitted.collect()
+        reports = [record for record in at_driver if isinstance(record, TileReport)]
         confirm_count("rows", routed.count, sum(report.load.rows for report in reports))
-        links = []
-        if plan.tiles > 1 and not plan.in_pairs:
-            links = emitted.group_by_key(min(plan.tiles, rows.slots)).map(find_links).collect()
+        borders = [record for record in at_driver if isinstance(record, BoundaryCores)]
+        links = [find_links(borders)] if borders else []
+        if not (plan.has_small_borders or plan.in_pairs):
+            by_owner = emitted.with_keys(range(plan.tiles)).group_by_key(
+                min(plan.tiles, rows.slots)
+            )
+            links = by_owner.map(lambda group: find_links(group[1])).collect()
 
     with timer.phase("merge", "joining clusters across borders"):
         merged = merge_across_borders(reports, links, shared, plan.tiles)
         numbering = number_clusters(merged, tiles, plan, rows.distributed)
 
-    in_place = None
-    if plan.hotspots:  # their clusters are numbered as one extra tile, after the last
-        in_place = partial(
-            plan.hotspots.label, neighbourhood, numbering.by_tile[plan.tiles].numbers
-        )
-    labels = tiles.map(partial(relabel, numbering.by_tile))
-    labelled = label_rows(rows, labels, LABEL_TYPES, in_place)
+    sent = emitted.with_keys(range(plan.tiles, _MAX_KEY))
+    finish = partial(_final_labels, plan, numbering.by_tile)
+    labelled = receive_labels(rows, sent, LABEL_TYPES, finish)
 
     noise = rows.count - int(numbering.sizes.sum())
     return DBSCANClustering(
@@ -81,6 +91,16 @@ def cluster_in_tiles(
         pages=numbering.pages,
         sample=plan.sample,
     )
+
+
+def _final_labels(
+    plan: TilePlan, by_tile: dict[int, TileNumbers], block: Block, received: list[LocalLabels]
+) -> list[Labels]:
+    """Return the labels of a block's points: those that went to tiles, and those in hotspots."""
+    labels = [relabel(by_tile, local) for local in received]
+    if plan.hotspots:  # their clusters are numbered as one extra tile, after the last
+        labels.append(plan.hotspots.label(plan.neighbourhood, by_tile[plan.tiles].numbers, block))
+    return labels
 
 
 def _division_of_work(plan: TilePlan, merged: Merged) -> dict[str, Any]:

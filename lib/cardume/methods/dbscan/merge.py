@@ -6,7 +6,7 @@ import numpy as np
 
 from cardume.data.cluster_stats import ClustersById
 from cardume.methods.dbscan.listing import ids_of
-from cardume.methods.dbscan.tiles import BoundaryCores, Shared, TileReport
+from cardume.methods.dbscan.tiles import Shared, TileReport
 from cardume.numeric.arrays import Ints, distinct_pairs
 from cardume.numeric.sorting import lexicographic_order
 from cardume.numeric.unionfind import connected_components
@@ -22,13 +22,11 @@ class Merged(NamedTuple):
     links: int
 
 
-def find_links(key_and_records: tuple[int, list[Any]]) -> Ints:
-    """Turn all tiles' views of one tile's boundary cores into (m, 2) ids of clusters that are one.
+def find_links(boundaries: list[Any]) -> Ints:
+    """Turn all tiles' views of some `BoundaryCores` into (m, 2) ids of clusters that are one.
 
-    This runs in a task. Equal cores are in one cluster, so a point needs no identity but its
-    coordinates.
+    Equal cores are in one cluster, so a point needs no identity but its coordinates.
     """
-    boundaries: list[BoundaryCores] = key_and_records[1]
     points, ids = map(np.concatenate, zip(*boundaries, strict=True))
     order = lexicographic_order(points)
     points, ids = points[order], ids[order]

@@ -27,6 +27,8 @@ from cardume.spelling import spell
 
 PAIRS_FROM_AXES = 8  # below which a tile's work is about linear, and pairs would only multiply it
 MAX_PAIRED_ROWS = 200_000_000  # the driver and every task hold a byte for each
+_BORDER_BYTES = 4 * 2**20  # of halos, up to which the driver links the tiles
+_UNSEEN_COPIES = 10  # that a sample may miss by chance
 _LOPSIDED = 1.5  # the heaviest tile, halo included, over an even share
 _COVERED = 0.7  # of all rows in one tile
 _SAMPLE_PER_POINT = 100  # of min_points, so that a sample can prove a hotspot
@@ -40,6 +42,7 @@ class TilePlan:
     partition: Partition
     hotspots: Hotspots | None
     in_pairs: bool
+    has_small_borders: bool  # whether the driver links the tiles itself, which saves a job
     sample: CountedPoints  # of the rows; empty if one tile needed none
     page: int  # clusters that the driver takes in at once
 
@@ -114,9 +117,10 @@ def make_plan(rows: Rows, neighbourhood: Neighbourhood, partitions: int | None) 
         tiles = max(math.ceil(math.sqrt(4 * wanted)), math.ceil(rows.size / tiling.TILE_BYTES))
         partition, _, largest = split(tiles, 0 * halo, True)
     _check_limits(rows, largest, in_pairs)
-    return TilePlan(
-        neighbourhood, partition, hotspots, in_pairs, sample, page_size(neighbourhood.no_clusters)
-    )
+    copies = len(partition.route(points, halo)[1]) + _UNSEEN_COPIES
+    has_small_borders = partition.tiles == 1 or copies / sampled * rows.size <= _BORDER_BYTES
+    page = page_size(neighbourhood.no_clusters)
+    return TilePlan(neighbourhood, partition, hotspots, in_pairs, has_small_borders, sample, page)
 
 
 def _without_hotspots(rows: Rows, hotspots: Hotspots) -> Rows:

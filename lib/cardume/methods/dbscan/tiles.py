@@ -15,7 +15,7 @@ import numpy as np
 
 from cardume.data.blocks import Rows
 from cardume.data.cluster_stats import ClustersById, ClusterStats
-from cardume.data.excerpts import Labels, Origin
+from cardume.data.excerpts import Labels, Origin, to_parts
 from cardume.data.tiling import Tile
 from cardume.engine.dataset import DRIVER, Dataset, Shuffle
 from cardume.errors import INPUT_CHANGED, CardumeError
@@ -25,6 +25,8 @@ from cardume.methods.dbscan.listing import ids_of
 from cardume.methods.dbscan.plan import TilePlan
 from cardume.numeric.arrays import Flags, Floats, Ints, distinct_pairs, grouped
 from cardume.numeric.hashing import hash_rows
+from cardume.numeric.jit import lean_kernel
+from cardume.numeric.parallel import over_ranges
 from cardume.spatial.counted_points import CountedPoints
 
 NO_LINKS = np.empty((0, 2), np.int64)
@@ -60,14 +62,19 @@ class BoundaryCores(NamedTuple):
 
 
 class ClusteredTile(NamedTuple):
-    """A tile's local labels for its own points, cached until the final numbers are known."""
+    """What is cached of a tile besides its records."""
 
     number: int
-    origins: list[Origin]
-    labels: Ints  # local numbers
-    core: Flags
-    fingerprint: int
     inner: ClustersById | None  # the clusters that end in this tile, unless its report has them all
+
+
+class LocalLabels(NamedTuple):
+    """A tile's labels for the points of one block. They go back there, to await the final numbers."""
+
+    origins: list[Origin]
+    tile: int
+    fingerprint: int
+    packed: Ints  # twice the local number, plus 1 for a core point
 
 
 class Shared(NamedTuple):
@@ -84,7 +91,7 @@ class TileNumbers(NamedTuple):
     numbers: Ints  # the final number of each local cluster, then NOISE
 
 
-Report = TileReport | BoundaryCores
+Report = TileReport | BoundaryCores | LocalLabels
 Outcome = tuple[ClusteredTile, list[tuple[int, Report]]]
 Clustered = tuple[Dataset[ClusteredTile], Shuffle[Report], Shared]
 
@@ -92,7 +99,7 @@ Clustered = tuple[Dataset[ClusteredTile], Shuffle[Report], Shared]
 def cluster_with_halos(rows: Rows, plan: TilePlan) -> Clustered:
     """Shuffle the points and halos to their tiles, and cluster each.
 
-    Return the cached tiles, the shuffle of their reports and boundary cores, and the shared
+    Return the cached tiles, the shuffle of their records, and the shared
     clusters.
     """
     tiles = plan.route(rows, plan.halo)
@@ -155,7 +162,8 @@ def report_tile(
     """Return the clustered tile to cache, and the records that it emits.
 
     `links` is (m, 2), and pairs labels in `found` with shared clusters. The tile's report goes to
-    the driver, and each group of boundary cores to the key of the tile that owns them.
+    the driver, each group of boundary cores to the key of the tile that owns them, and the labels to
+    the keys after those, one for each part of the input.
     """
     number = tile.number
     owned = len(tile.own.block)
@@ -179,9 +187,8 @@ def report_tile(
     for owner, rows in boundary:
         rows = rows[labels[rows] >= 0]
         is_crossing[labels[rows]] = True
-        reports.append(
-            (owner, BoundaryCores(tile.counted.points[rows], ids_of(number, labels[rows])))
-        )
+        cores = BoundaryCores(tile.counted.points[rows], ids_of(number, labels[rows]))
+        reports.append((DRIVER if plan.has_small_borders else owner, cores))
 
     def listed(local: Ints) -> ClustersById:
         return ClustersById(ids_of(number, local), clusters.take(order[local]))
@@ -195,15 +202,32 @@ def report_tile(
     report = TileReport(load, fingerprint, len(order), links, crossing, sample, step)
     reports.append((DRIVER, report))
     rest = listed(inner) if step > 1 else None
-    core = found.core[:owned]
-    return ClusteredTile(number, tile.own.origins, labels[:owned], core, fingerprint, rest), reports
+    packed = labels[:owned] * np.int32(2) + found.core[:owned]
+    for part, (origins, own) in to_parts(Labels(tile.own.origins, {"packed": packed})):
+        reports.append(
+            (plan.tiles + part, LocalLabels(origins, number, fingerprint, own["packed"]))
+        )
+    return ClusteredTile(number, rest), reports
 
 
-def relabel(by_tile: Mapping[int, TileNumbers], tile: ClusteredTile) -> Labels:
-    """Give the tile's points their final clusters and roles. Raise if the tile has changed."""
-    if tile.number not in by_tile or by_tile[tile.number].fingerprint != tile.fingerprint:
+def relabel(by_tile: Mapping[int, TileNumbers], local: LocalLabels) -> Labels:
+    """Give a tile's points their final clusters and roles. Raise if the tile has changed."""
+    if local.tile not in by_tile or by_tile[local.tile].fingerprint != local.fingerprint:
         raise CardumeError(INPUT_CHANGED)
-    role = (tile.labels >= 0).view(np.int8) + tile.core.view(np.int8)
-    return Labels(
-        tile.origins, {"cluster": by_tile[tile.number].numbers[tile.labels], "role": role}
+    clusters = np.empty(len(local.packed), np.int32)
+    roles = np.empty(len(local.packed), np.int8)
+    numbers = by_tile[local.tile].numbers
+    over_ranges(
+        len(roles),
+        lambda a, b: _unpack(local.packed[a:b], numbers, clusters[a:b], roles[a:b]),
+        2**18,
     )
+    return Labels(local.origins, {"cluster": clusters, "role": roles})
+
+
+@lean_kernel
+def _unpack(packed: Ints, numbers: Ints, clusters: Ints, roles: Ints) -> None:
+    """Write the (n,) clusters and the positions in ROLES. `numbers` ends with that of noise."""
+    for row, value in enumerate(packed):
+        clusters[row] = numbers[value >> 1]
+        roles[row] = (value >= 0) + (value & 1)
