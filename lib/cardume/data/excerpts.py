@@ -84,12 +84,8 @@ def copy_points(block: Block, positions: Ints | None) -> ArrayBlock:
     """Return a block of the points at these positions, or of all, that has no other columns."""
     columns = [block.points, block.weights, block.time_and_keys]
     if positions is not None:
-        columns = [None if values is None else _take(values, positions) for values in columns]
+        columns = [None if values is None else take_rows(values, positions) for values in columns]
     return _valid_block(columns, block)
-
-
-def _take(values: Floats, positions: Ints) -> Floats:
-    return values[positions] if values.ndim == 1 else take_rows(values, positions)
 
 
 def _concatenate(pieces: Sequence[Any]) -> Floats:
@@ -122,6 +118,13 @@ def label_rows(
 ) -> Dataset[LabelledBlock]:
     """Send the labels back, and return the input's blocks with them. `types` has each column's dtype."""
     return receive_labels(rows, labels.emit(to_parts), types, lambda _, received: received)
+
+
+def label_in_place(blocks: Dataset[Block], labels: Labels) -> Dataset[LabelledBlock]:
+    """Return the blocks with labels that the driver holds for all of them, and gives to every task."""
+    by_place = {own.origins[0].place: [own] for _, own in to_parts(labels)}
+    types = {name: values.dtype for name, values in labels.columns.items()}
+    return blocks.map(lambda block: _assemble(block, by_place.get(block.place, []), types))
 
 
 def receive_labels(

@@ -52,6 +52,10 @@ class Dataset(ABC, Generic[T]):
         belongs to the current `cache_scope`.
         """
 
+    def cache(self) -> "Dataset[T]":
+        """Return the same elements, which are cached in the current scope when they are first read."""
+        return self.cache_and_emit(lambda element: (element, []))[0]
+
     @abstractmethod
     def map_runs(
         self, key_of: Callable[[T], int], function: Callable[[int, Iterable[T]], Iterable[U]]

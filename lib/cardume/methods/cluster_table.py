@@ -15,6 +15,8 @@ from cardume.data.layout import Layout
 from cardume.engine.dataset import Dataset
 from cardume.numeric.arrays import Floats, Ints
 
+_ROWS_PER_CLUSTER = 4  # with more in a block, it can afford a line for every cluster
+
 Describe = Callable[[Block, Ints, int], ClusterStats]  # from a block, its labels, and their count
 
 
@@ -36,6 +38,8 @@ def measure_clusters(
 
     def measure(part: LabelledBlock) -> ClustersById:
         clusters = part.columns["cluster"]
+        if count <= len(clusters) // _ROWS_PER_CLUSTER:
+            return ClustersById(np.arange(count), of_block(part.block, clusters, count))
         ids = np.unique(clusters[clusters >= 0]).astype(np.int64)  # a block has few of very many
         labels = np.where(clusters >= 0, np.searchsorted(ids, clusters), -1).astype(np.int32)
         return ClustersById(ids, of_block(part.block, labels, len(ids)))

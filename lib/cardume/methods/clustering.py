@@ -33,6 +33,7 @@ class Clustering:
     count: int  # of clusters, which are numbered from 0; noise is -1
     statistics: dict[str, Any] = field(default_factory=dict)  # for the summary
     table: Table | None = None  # if the labelled rows are not the input's, but nodes or edges
+    at_driver: Dataset[LabelledBlock] | None = None  # the labelled points, if they were gathered
 
     def all_statistics(self) -> dict[str, Any]:
         """Return the statistics, with those that take time and that only a summary needs."""
@@ -49,5 +50,5 @@ class Clustering:
     def cluster_pages(self, table: Table, timer: Timer) -> Iterator[pa.Table]:
         """Yield the table of clusters in order, in at least one page."""
         with timer.phase("measure", "measuring the clusters"):
-            stats = measure_clusters(self.labelled, self.count, table.layout)
+            stats = measure_clusters(self.at_driver or self.labelled, self.count, table.layout)
         yield stats_table(stats, table.layout)

@@ -3,75 +3,68 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
-from typing import TypeVar, cast
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
-
-from cardume.data.array_blocks import array_rows, to_columns
-from cardume.data.blocks import Block, LabelledBlock, Rows
-from cardume.errors import INPUT_CHANGED, CardumeError
+from cardume.data.array_blocks import to_columns
+from cardume.data.blocks import Block, Rows
+from cardume.data.excerpts import Excerpt, Labels, Origin, label_in_place
+from cardume.engine.threads import ThreadDataset
+from cardume.errors import confirm_count
 from cardume.methods.clustering import Clustering
-from cardume.numeric.arrays import Floats
-from cardume.numeric.hashing import hash_rows
+from cardume.numeric.memory import free_bytes
 from cardume.numeric.parallel import cores
 
 C = TypeVar("C", bound=Clustering)
 
-SMALL_INPUT = 1_000_000  # feature values, rows times dimensions, that the driver clusters itself
-ROOMY_INPUT = 16_000_000  # the same, where it has as many cores as all the executors
-_LOOKED_UP_ROWS = 250_000  # of those, for a method whose labels must be sent back
+# Limits on the feature values, rows times dimensions, that the driver clusters itself.
+SMALL_INPUT = 1_000_000
+ROOMY_INPUT = 16_000_000  # where it has as many cores as all the executors
+SPANNED_INPUT = 40_000_000  # likewise for a spanning tree, of which it holds every edge in any case
+_SPANNED_BYTES = 150  # for each of those values
+_ROOMY_ROWS = 250_000  # for other methods whose labels must be sent back
+_BYTES_PER_JOB = 96 * 2**20  # that the driver fetches at once; its JVM holds several copies of them
 
 
-def gathered_if_small(rows: Rows, partitions: int | None, most_rows: float = math.inf) -> Rows:
+def gathered_if_small(rows: Rows, partitions: int | None) -> Rows:
     """Return small input as rows on the driver's threads, unless `partitions` is given."""
-    if not rows.distributed:
-        return rows
-    limit = ROOMY_INPUT if rows.slots <= cores() and rows.count <= most_rows else SMALL_INPUT
-    if partitions is not None or not 0 < rows.count * rows.dimensions <= limit:
-        return rows
-    pieces = zip(*rows.blocks.map(_values).collect(), strict=True)
-    points, weights, time_and_keys = (
-        None if piece[0] is None else np.concatenate(piece) for piece in pieces
-    )
-    return array_rows(cast(Floats, points), weights, time_and_keys=time_and_keys)
+    return _gather(rows)[0] if _is_small(rows, partitions, ROOMY_INPUT) else rows
 
 
-def _values(block: Block) -> tuple[Floats, Floats | None, Floats | None]:
-    """Return all that the labels of the block can depend on."""
-    return block.points, block.weights, block.time_and_keys
+def on_driver_if_small(
+    rows: Rows, partitions: int | None, cluster: Callable[[Rows], C], spans: bool = False
+) -> C:
+    """Run `cluster`, at the driver if the rows are few. The result labels the rows where they lie.
 
-
-def _identities(block: Block) -> Floats:
-    return np.column_stack([values for values in _values(block) if values is not None])
-
-
-def on_driver_if_small(rows: Rows, partitions: int | None, cluster: Callable[[Rows], C]) -> C:
-    """Run `cluster`, at the driver if the rows are few. The result labels the rows where they lie."""
-    gathered = gathered_if_small(rows, partitions, _LOOKED_UP_ROWS)
+    `spans` says that the method builds a spanning tree.
+    """
+    roomy = min(ROOMY_INPUT, _ROOMY_ROWS * rows.dimensions)
+    if spans and rows.distributed:
+        roomy = max(roomy, min(SPANNED_INPUT, free_bytes() // _SPANNED_BYTES))
+    if not _is_small(rows, partitions, roomy):
+        return cluster(rows)
+    gathered, origins = _gather(rows)
     found = cluster(gathered)
-    if gathered is rows:
-        return found
-    (block,) = gathered.blocks.collect()
-    columns = to_columns(found.labelled, rows.count)
-    return replace(found, labelled=rows.blocks.map(_lookup(_identities(block), columns)))
+    labels = Labels(origins, to_columns(found.labelled, rows.count))
+    return replace(found, labelled=label_in_place(rows.blocks, labels), at_driver=found.labelled)
 
 
-def _lookup(points: Floats, columns: dict[str, np.ndarray]) -> Callable[[Block], LabelledBlock]:
-    """Return a function that labels a block by its values, as a lost one may return in another order."""
-    for seed in count():  # until no two different points share a hash
-        hashes, first, same = np.unique(
-            hash_rows(points, seed), return_index=True, return_inverse=True
-        )
-        if np.array_equal(points[first][same], points):
-            break
-    known = {name: values[first] for name, values in columns.items()}
+def _is_small(rows: Rows, partitions: int | None, roomy: int) -> bool:
+    limit = max(SMALL_INPUT, roomy) if rows.slots <= cores() else SMALL_INPUT
+    return rows.distributed and partitions is None and 0 < rows.count * rows.dimensions <= limit
 
-    def label(block: Block) -> LabelledBlock:
-        wanted = hash_rows(_identities(block), seed)
-        found = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
-        if not np.array_equal(hashes[found], wanted):
-            raise CardumeError(INPUT_CHANGED)
-        return LabelledBlock(block, {name: values[found] for name, values in known.items()})
 
-    return label
+def _gather(rows: Rows) -> tuple[Rows, list[Origin]]:
+    """Return all points as one block at the driver, and where they came from."""
+
+    def share(job: int, jobs: int, block: Block) -> list[Excerpt]:
+        return [Excerpt.of(block)] if sum(block.place) % jobs == job else []
+
+    jobs = math.ceil(rows.size / _BYTES_PER_JOB)
+    shares = (rows.blocks.flat_map(partial(share, job, jobs)).collect() for job in range(jobs))
+    block, origins = Excerpt.stack([excerpt for excerpts in shares for excerpt in excerpts])
+    confirm_count("rows", rows.count, len(block))
+    gathered = Rows(
+        ThreadDataset([block]), rows.count, 0, rows.dimensions, rows.size, cores(), False
+    )
+    return gathered, origins

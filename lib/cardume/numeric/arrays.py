@@ -18,9 +18,9 @@ Index = int | np.uintp  # an unsigned index spares Numba's test for negative one
 Hashes = NDArray[np.uint64]
 
 
-def take_rows(points: Floats, rows: Ints) -> Floats:
-    """Return a copy of the given rows of the (n, d) points, gathered on several threads."""
-    taken = np.empty((len(rows), points.shape[1]))
+def take_rows(points: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    """Return a copy of the given rows of an array, gathered on several threads."""
+    taken = np.empty((len(rows), *points.shape[1:]), points.dtype)
     over_ranges(len(rows), lambda a, b: points.take(rows[a:b], 0, taken[a:b], "clip"), 65_536)
     return taken
 

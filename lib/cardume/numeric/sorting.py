@@ -7,7 +7,8 @@ from cardume.numeric.hashing import hash_rows
 from cardume.numeric.jit import kernel
 from cardume.numeric.parallel import cores, in_parallel, over_ranges
 
-_CELL_BITS = 18
+_HASH_BITS = 13  # of a Z-order key, after those of its cell
+_MAX_CELL_BITS = 30
 
 
 def lexicographic_order(points: Floats) -> Ints:
@@ -83,17 +84,23 @@ def _z_order_keys(
 
     `low` and `extent` give the bounding box of the (n, d) points on up to three leading axes.
     """
+    axes = len(low)
+    cell_bits = min(bits - _HASH_BITS, _MAX_CELL_BITS)
+    levels = cell_bits // axes
+    spread = np.zeros(256, np.int64)  # each byte with its bits moved `axes` apart
+    for byte in range(256):
+        for bit in range(8):
+            spread[byte] |= (byte >> bit & 1) << (bit * axes)
     for row in range(len(points)):
         cell = 0
-        levels = _CELL_BITS // len(low)
-        for axis in range(len(low)):
+        for axis in range(axes):
             has_extent = 0 < extent[axis] < np.inf
             share = (points[row, axis] - low[axis]) / extent[axis] if has_extent else 0.0
             step = min(int(share * (1 << levels)), (1 << levels) - 1)
-            for level in range(levels):
-                cell |= (step >> level & 1) << (level * len(low) + axis)
-        hash_bits = np.int64(hashes[row] >> np.uint64(64 - bits + _CELL_BITS))
-        keys[row] = cell << (bits - _CELL_BITS) | hash_bits
+            for level in range(0, levels, 8):
+                cell |= spread[step >> level & 255] << (level * axes + axis)
+        hash_bits = np.int64(hashes[row] >> np.uint64(64 - bits + cell_bits))
+        keys[row] = cell << (bits - cell_bits) | hash_bits
 
 
 @kernel

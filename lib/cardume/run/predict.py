@@ -81,7 +81,7 @@ def predict(request: PredictRequest, timer: Timer | None = None) -> Iterator[Res
         with timer.phase("predict", "labelling the rows"):
             labelled = model.predict(table.rows, request.partitions)
         if request.describe_clusters and model.is_costly:
-            labelled, _ = labelled.cache_and_emit(lambda part: (part, []))  # it is read twice
+            labelled = labelled.cache()  # it is read twice
         if request.names is not None:
             labelled = labelled.map(partial(with_names, request.names))
         count = len(model.shares)

@@ -25,9 +25,14 @@ def sifted(counted: CountedPoints, centres: Floats, radii: Floats) -> CountedPoi
     `centres` has only the leading axes of the points. If there are more than MAX_AXES of those, no
     balls, or an infinite radius, every point is returned.
     """
+    passed = shortlisted(counted.points, centres, radii)
+    return counted if passed.all() else counted.take(passed)
+
+
+def shortlisted(points: Floats, centres: Floats, radii: Floats) -> Flags:
+    """Flag the points that `sifted` returns."""
     if centres.shape[1] > MAX_AXES or not len(radii) or not radii.max() < np.inf:
-        return counted
-    points = counted.points
+        return np.ones(len(points), np.bool_)
     radii = radii * (1 + 1e-9)
     powers = np.frexp(np.maximum(radii, 1e-290))[1]
     scales = np.ldexp(1.0, -np.maximum(powers, powers.max() - _MAX_GRIDS + 1))
@@ -39,7 +44,7 @@ def sifted(counted: CountedPoints, centres: Floats, radii: Floats) -> CountedPoi
     over_ranges(
         len(points), lambda a, b: _sift(points[a:b], centres.shape[1], grids, marks, passed[a:b])
     )
-    return counted.take(passed)
+    return passed
 
 
 @helper

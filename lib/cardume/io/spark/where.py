@@ -120,7 +120,7 @@ class RowFilter:
         frame: DataFrame = named.to_frame(iter, plain).toDF(*self._seen.names)
         numbers = frame.where(self._condition).select(_NUMBER)
         chosen = SparkDataset(numbers, partial(_with_chosen, parts))
-        return chosen.cache_and_emit(lambda part: (part, []))[0]
+        return chosen.cache()
 
 
 def _with_number(schema: pa.Schema) -> StructType:

@@ -91,7 +91,7 @@ def _page_reader(
     bounds = [sample.rank_at(line) for line in order[1:][np.diff(page) > 0]]
 
     inner = clustered.flat_map(lambda tile: [tile.inner] if tile.inner else [])
-    inner, _ = inner.cache_and_emit(lambda listed: (listed, []))  # it reads fast without the rows
+    inner = inner.cache()  # it reads fast without the labels
 
     def pages() -> Iterator[ClustersById]:
         for first, stop in pairwise([None, *bounds, None]):

@@ -64,7 +64,7 @@ class _Joined(NamedTuple):
 def cluster_in_pairs(rows: Rows, plan: TilePlan) -> Clustered:
     """Cluster the rows in two rounds over all pairs of tiles, and return what halos would give."""
     routed = plan.route(rows, 0 * plan.halo)
-    tiles, _ = routed.cache_and_emit(lambda tile: (_sort_by_value(tile), []))
+    tiles = routed.map(_sort_by_value).cache()
     pairs = math.comb(plan.tiles + 1 + bool(plan.hotspots), 2)
     reducers = min(plan.tiles, rows.slots)
     tasks = tasks_for(rows, pairs, copies=plan.tiles)

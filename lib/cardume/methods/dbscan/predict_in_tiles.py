@@ -84,10 +84,10 @@ class _SubPartitions(NamedTuple):
         found = nearest_cores(self.neighbourhood, cores, points)
         return [(sub_partition, excerpt), (sub_partition, cores.take(np.unique(found[found >= 0])))]
 
-    def label(self, meeting: tuple[int, Cores, Excerpt]) -> tuple[Labels, list[Any]]:
-        """Return the labels of the last turn, to be cached."""
+    def label(self, meeting: tuple[int, Cores, Excerpt]) -> Labels:
+        """Return the labels of the last turn."""
         _, cores, (block, origins) = meeting
-        return Labels(origins, label_by_cores(self.neighbourhood, cores, block).columns), []
+        return Labels(origins, label_by_cores(self.neighbourhood, cores, block).columns)
 
 
 def _spread(hashes: Hashes) -> Ints:
@@ -136,5 +136,5 @@ def predict_in_tiles(
         )
         if turn + 1 < turns:
             shuffle = with_cores.emit(sub_partitions.carried_over)
-    labels, _ = with_cores.cache_and_emit(sub_partitions.label)
+    labels = with_cores.map(sub_partitions.label).cache()
     return label_rows(rows, labels, LABEL_TYPES)

@@ -11,6 +11,7 @@ import numpy as np
 
 from cardume.numeric.arrays import Flags, Floats, Ints
 from cardume.numeric.jit import helper, kernel, lean_kernel
+from cardume.numeric.parallel import over_ranges
 from cardume.numeric.simd import prefetch
 from cardume.numeric.unionfind import find
 
@@ -63,7 +64,6 @@ def condense(
     leaves = len(copies)
     max_clusters = min(2 * int(copies.sum()) // min_size + 1, 2 * leaves)
     unit = float(lengths.max(initial=0)) or 1.0
-    each = np.arange(leaves, dtype=np.int32)
     densest, sparsest, mass = np.zeros((3, max_clusters))
     tree = Condensed(
         parent=np.full(max_clusters, _NONE),
@@ -75,10 +75,8 @@ def condense(
         density=np.zeros(leaves),
     )
     # Edges come in no spatial order, so all that is known of a leaf shares one cache line.
-    sets = _Sets._make(np.zeros((leaves, len(_Sets._fields)), np.int32).T)
-    sets.parent[:] = sets.following[:] = each
-    sets.size[:] = copies
-    sets.cluster[:] = sets.seen[:] = _NONE
+    sets = _Sets._make(np.empty((leaves, len(_Sets._fields)), np.int32).T)
+    over_ranges(leaves, lambda start, stop: _make_sets(sets, copies, start, stop), 2**16)
     densities = 1 / np.maximum(lengths / unit, _SHORTEST)
     count = _add_levels(ends, densities, min_size, sets, np.empty(leaves, np.int32), tree)
     return Condensed._make([*(column[:count] for column in tree[:5]), *tree[5:]]), unit
@@ -95,6 +93,16 @@ def _heap_heights(heaps: Ints, ends: Ints, lengths: Floats, cores: Floats) -> Fl
         np.minimum.at(shortest, side, lengths)
     heights = cores[heaps] if len(cores) else np.zeros(len(heaps))
     return np.where(heights > 0, heights, shortest[heaps] / 2)
+
+
+@lean_kernel
+def _make_sets(sets: _Sets, copies: Ints, start: int, stop: int) -> None:
+    """Make each of the leaves [start, stop) a set of its own, of as many rows as its `copies`."""
+    for leaf in range(start, stop):
+        sets.parent[leaf] = sets.following[leaf] = leaf
+        sets.size[leaf] = copies[leaf]
+        sets.cluster[leaf] = sets.seen[leaf] = _NONE
+        sets.gained[leaf] = sets.children[leaf] = sets.next_cluster[leaf] = 0
 
 
 @lean_kernel

@@ -34,7 +34,7 @@ from cardume.spelling import spell
 def fit_hdbscan(table: Table, settings: HDBSCANSettings, context: FitContext) -> LeafClustering:
     """Cluster the table's rows, at the driver if they are few."""
     cluster = partial(_cluster, settings=settings, timer=context.timer)
-    return on_driver_if_small(table.rows, settings.partitions, cluster)
+    return on_driver_if_small(table.rows, settings.partitions, cluster, spans=True)
 
 
 def _cluster(rows: Rows, settings: HDBSCANSettings, timer: Timer) -> LeafClustering:

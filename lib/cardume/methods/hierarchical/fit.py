@@ -47,7 +47,9 @@ def fit_hierarchy(
         leaves, tree, statistics = build(rows, settings, context.timer)
         return cut_tree(leaves, tree, settings.k, settings.height, statistics, keep_tree=True)
 
-    return on_driver_if_small(table.rows, settings.partitions, cluster)
+    return on_driver_if_small(
+        table.rows, settings.partitions, cluster, settings.linkage == "single"
+    )
 
 
 def _single_linkage(

@@ -39,7 +39,7 @@ def fit_mst(table: Table, settings: MSTSettings, context: FitContext) -> LeafClu
         tree = Dendrogram(spanned.ends, spanned.lengths)
         return cut_tree(spanned.leaves, tree, settings.k, height, statistics, keep_tree=False)
 
-    return on_driver_if_small(table.rows, settings.partitions, cluster)
+    return on_driver_if_small(table.rows, settings.partitions, cluster, spans=True)
 
 
 def mst_of_graph(given: InputGraph, settings: MSTSettings, timer: Timer) -> LeafClustering:

@@ -19,13 +19,13 @@ from cardume.data.scaling import fit_space
 from cardume.data.tiling import tasks_for, tiles_needed
 from cardume.engine.dataset import DRIVER, Dataset
 from cardume.errors import InputError, confirm_count
-from cardume.methods.neighbor_graph.search import Places, Query, TileArcs, search_tiles
+from cardume.methods.neighbor_graph.search import Found, Places, Query, search_tiles
 from cardume.methods.neighbor_graph.settings import NeighborGraphSettings
 from cardume.methods.trees.leaves import Leaves
 from cardume.methods.trees.tiles import (
     DistinctTile,
     TreePlan,
-    cache_distinct_tiles,
+    distinct_tiles,
     label_tile,
     plan_tiles,
 )
@@ -41,6 +41,7 @@ from cardume.spelling import spell
 MAX_COMPLETE = 10_000
 MAX_LOCAL_ARCS = 400_000_000
 _ARCS_PER_TILE = 8_000_000
+_NODES_PER_JOB = 6_000_000  # that the driver fetches at once
 _LEAST_LOG = math.log(1e-30)  # of a similarity, so that an edge stays an edge
 
 
@@ -102,6 +103,7 @@ def similarity_graph(
     """Return the graph that joins each distinct point to its nearest, and its nodes as leaves."""
     with timer.phase("search", f"finding the neighbours of {rows.count:,} rows"):
         plan, tiles = _tiled(rows, settings)
+        tiles = tiles.cache()
         leaves, numbers = _numbered(rows, tiles)
         confirm_count("rows", rows.count, int(leaves.copies.sum()))
         nodes = len(leaves.copies)
@@ -145,7 +147,7 @@ def refuse_size(rows: Rows, settings: NeighborGraphSettings) -> None:
 def _tiled(
     rows: Rows, settings: NeighborGraphSettings, node_of: Callable[[Block], Ints] | None = None
 ) -> tuple[TreePlan, Dataset[DistinctTile]]:
-    """Plan the tiles, and cache each one's distinct points, and its rows' nodes if they have any."""
+    """Plan the tiles, and find each one's distinct points, and its rows' nodes if they have any."""
     refuse_size(rows, settings)
     partitions = settings.partitions
     if rows.distributed and not partitions:  # a tile must hold its edges too
@@ -155,8 +157,7 @@ def _tiled(
     if settings.kind == "knn":  # its nodes may be numbered by their hashes
         space = in_own_unit(space, rows)
     plan = plan_tiles(rows, space, 1, partitions)
-    tiles = cache_distinct_tiles(rows, plan, node_of)
-    return plan, tiles
+    return plan, distinct_tiles(rows, plan, node_of)
 
 
 def _numbered(rows: Rows, tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[int, Ints]]:
@@ -215,20 +216,26 @@ def _searched(
     query: Query,
     nodes: int,
 ) -> tuple[Dataset[Arcs], Floats, Ints]:
-    """Return the cached arcs with distances under the metric, and each node's scale and out-degree."""
+    """Return the arcs with distances under the metric, and each node's scale and out-degree."""
 
-    def report(found: TileArcs) -> tuple[Arcs, list[tuple[int, Any]]]:
-        arcs = found.arcs._replace(weights=plan.space.to_distances(found.arcs.weights))
-        return arcs, [(DRIVER, (found.nodes, plan.space.to_distances(found.scales), found.degrees))]
+    def report(searched: tuple[Found, Floats]) -> tuple[Found, list[tuple[int, Any]]]:
+        found, scales = searched
+        return found, [(DRIVER, (found.nodes, plan.space.to_distances(scales), found.node_degrees))]
 
+    def to_arcs(found: Found) -> Arcs:
+        arcs = found.arcs(plan.radius, by_source=not rows_are_distributed)
+        return arcs._replace(weights=plan.space.to_distances(arcs.weights))
+
+    rows_are_distributed = rows.distributed
     tasks = tasks_for(rows, plan.partition.tiles, copies=4)
-    arcs, reports = search_tiles(places, plan, query, tasks).cache_and_emit(report)
+    cached, reports = search_tiles(places, plan, query, tasks).cache_and_emit(report)
     scales = np.full(nodes, np.nan)
-    degrees = np.zeros(nodes, np.int64)
-    for own, own_scales, own_degrees in reports.collect():
+    degrees = np.zeros(nodes, np.int32)
+    for own, own_scales, own_degrees in reports.collect(math.ceil(nodes / _NODES_PER_JOB)):
         scales[own] = own_scales
         degrees[own] = own_degrees
-    return arcs, np.where(scales == 0, 1e-150, scales), degrees
+    scales[scales == 0] = 1e-150
+    return cached.map(to_arcs), scales, degrees
 
 
 def _links(scales: Floats, unweighted: bool, arcs: Arcs) -> Links:

@@ -10,7 +10,7 @@ a and b gets the similarity exp(−d² / (σa·σb)), where a node's *local scal
 one of its nearest distinct points (`build.py`).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,18 +19,16 @@ import numpy as np
 import pyarrow as pa
 
 from cardume.data.arrow_blocks import ArrowBlock
-from cardume.data.blocks import Block, LabelledBlock, Place
-from cardume.data.graph.nodes import Nodes, as_ids, distinct
+from cardume.data.blocks import LabelledBlock, Place
 from cardume.data.layout import NO_FEATURES
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
-from cardume.errors import InputError
 from cardume.methods.clustering import Clustering, FitContext
 from cardume.methods.neighbor_graph.build import Links, neighbour_graph, refuse_size, scale_rank
+from cardume.methods.neighbor_graph.ids import Ids, read_ids
 from cardume.methods.neighbor_graph.settings import NeighborGraphSettings
 from cardume.numeric.arrays import Floats, Ints
 from cardume.progress import Timer
-from cardume.spelling import spell
 
 _EDGES_PER_BATCH = 500_000
 _BATCHES_PER_PART = 8  # on threads, each part is written to a file of its own
@@ -44,7 +42,8 @@ class EdgeRows(Clustering):
     scales: Floats  # each node's local scale; NaN if its row is invalid
 
     def all_statistics(self) -> dict[str, Any]:
-        quantiles = np.nanquantile(self.scales, np.linspace(0, 1, 51))
+        scales = np.sort(self.scales[~np.isnan(self.scales)])
+        quantiles = np.interp(np.linspace(0, len(scales) - 1, 51), np.arange(len(scales)), scales)
         return self.statistics | {"scales": quantiles.tolist()}
 
     def cluster_pages(self, table: Table, timer: Timer) -> Iterator[pa.Table]:
@@ -60,11 +59,8 @@ def fit_neighbor_graph(
     """
     rows = table.rows
     refuse_size(rows, settings)
-    ids: pa.Array | None = None
-    node_of: Callable[[Block], Ints] = _positions
-    if table.layout.id is not None:
-        ids, node_of = _number_by_ids(table)
-    found = neighbour_graph(rows, context.timer, settings, node_of)
+    ids = None if table.layout.id is None else read_ids(table)
+    found = neighbour_graph(rows, context.timer, settings, partial(_nodes_of, ids))
 
     labelled = found.links.flat_map(partial(_named, ids))
     no_links = Links(*np.empty((2, 0), np.int32), *np.empty((2, 0)))
@@ -89,38 +85,16 @@ def fit_neighbor_graph(
     )
 
 
-def _positions(block: Any) -> Ints:
-    """Return the position in the input array of each of a block's points."""
-    positions = np.arange(len(block)) if block.positions is None else block.positions
-    return positions if block.valid is None else positions[block.valid]
+def _nodes_of(ids: Ids | None, block: Any) -> Ints:
+    """Return the node of each of a block's points: the rank of its id, or its position in the array."""
+    if ids is not None:
+        numbers = ids.numbers(block.batch.column(block.layout.id))
+    else:
+        numbers = np.arange(len(block)) if block.positions is None else block.positions
+    return numbers if block.valid is None else numbers[block.valid]
 
 
-def _number_by_ids(table: Table) -> tuple[pa.Array, Callable[[Block], Ints]]:
-    """Return the sorted ids, and a function from a block to its valid rows' indexes among them."""
-    position = table.layout.id
-    is_text = table.layout.is_text
-
-    def ids_of(block: Any) -> pa.Array:
-        return as_ids(block.batch.column(position), is_text)
-
-    of_blocks = table.rows.blocks.map(lambda block: distinct([ids_of(block)]))
-    nodes = Nodes.of(of_blocks.reduce(lambda a, b: distinct([a, b])), is_text)
-    total = table.rows.count + table.rows.invalid
-    if len(nodes.ids) < total:
-        assert table.schema is not None
-        raise InputError(
-            f"column {table.schema.names[position]!r} has {len(nodes.ids):,} distinct values for "
-            f"{total:,} rows; {spell('id')} must name each row once, with no nulls"
-        )
-
-    def node_of(block: Any) -> Ints:
-        numbers = nodes.numbered(ids_of(block))
-        return numbers if block.valid is None else numbers[block.valid]
-
-    return nodes.ids, node_of
-
-
-def _named(ids: pa.Array | None, links: Links) -> Iterator[LabelledBlock]:
+def _named(ids: Ids | None, links: Links) -> Iterator[LabelledBlock]:
     """Yield the edges as blocks of bounded size, with ids in place of node numbers."""
     for start in range(0, len(links.sources), _EDGES_PER_BATCH):
         piece = Links._make(column[start : start + _EDGES_PER_BATCH] for column in links)
@@ -128,7 +102,7 @@ def _named(ids: pa.Array | None, links: Links) -> Iterator[LabelledBlock]:
         yield LabelledBlock(ArrowBlock(_batch(ids, piece), NO_FEATURES, place), {})
 
 
-def _batch(ids: pa.Array | None, links: Links) -> pa.RecordBatch:
+def _batch(ids: Ids | None, links: Links) -> pa.RecordBatch:
     """Return the edges as rows. An isolated node gets one row, which is null but for its source."""
     is_isolated = links.targets < 0
     mask = is_isolated if is_isolated.any() else None

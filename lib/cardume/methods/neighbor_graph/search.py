@@ -25,6 +25,7 @@ from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.distance import Radius, distance_of, distances, score_between
 from cardume.spatial.kdtree import build_tree
 from cardume.spatial.neighbours import nearest, neighbour_weights
+from cardume.spatial.shortlist import shortlisted
 from cardume.spatial.treesearch import slots_within, weigh_slots
 from cardume.spelling import spell
 
@@ -75,13 +76,44 @@ class Query(NamedTuple):
         return max(self.neighbors, self.scale_rank) + 1
 
 
-class TileArcs(NamedTuple):
-    """What the search finds for one tile's nodes. Distances are in the plan's space."""
+class Found(NamedTuple):
+    """The neighbours of one tile's places. They take less than half the bytes of their arcs."""
 
-    arcs: Arcs  # from each of its nodes to all that node's neighbours
-    nodes: Ints
-    scales: Floats
-    degrees: Ints
+    known: Places  # the tile's own places, and then its halo
+    places: Ints  # the own ones, in the order searched
+    list_starts: Ints  # the neighbours of places[i] are near[list_starts[i]:list_starts[i + 1]]
+    near: Ints
+    degrees: Ints  # of each member of places[i]
+
+    @property
+    def nodes(self) -> Ints:
+        """Return the tile's own nodes."""
+        return self.known.members[: self.known.starts[len(self.places)]]
+
+    @property
+    def node_degrees(self) -> Ints:
+        """Return the number of arcs from each of those nodes."""
+        degrees = np.empty(len(self.places), np.int32)
+        degrees[self.places] = self.degrees
+        return np.repeat(degrees, self.known.copies[: len(degrees)])
+
+    def arcs(self, radius: Radius, by_source: bool) -> Arcs:
+        """Return the arcs from the tile's own nodes, with their distances in the plan's space."""
+        counts = self.node_degrees.astype(np.int64)
+        order = np.argsort(self.nodes) if by_source else slice(None)
+        first_arc = np.empty(len(counts), np.int64)
+        first_arc[order] = np.cumsum(counts[order]) - counts[order]
+        total = int(counts.sum())
+        arcs = Arcs(np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total))
+        known, places, list_starts, near, degrees = self
+
+        def of_range(a: int, b: int) -> None:
+            _to_arcs(
+                known, places[a:b], list_starts[a:], near, degrees[a:b], radius, first_arc, arcs
+            )
+
+        over_ranges(len(places), of_range, 1024)
+        return arcs
 
 
 class _Request(NamedTuple):
@@ -94,12 +126,12 @@ class _Request(NamedTuple):
 
 def search_tiles(
     tiles: Dataset[tuple[int, Places]], plan: TreePlan, query: Query, tasks: int
-) -> Dataset[TileArcs]:
-    """Return the arcs of every tile, given (tile number, places) pairs."""
+) -> Dataset[tuple[Found, Floats]]:
+    """Return every tile's neighbours and its nodes' scales, given (tile number, places) pairs."""
     if plan.partition.tiles == 1:
         return tiles.map(lambda tile: _search(plan.radius, query, tile[1], []))
 
-    def search(key_and_records: tuple[int, list[tuple[bool, Places]]]) -> TileArcs:
+    def search(key_and_records: tuple[int, list[tuple[bool, Places]]]) -> tuple[Found, Floats]:
         _, records = key_and_records
         (own,) = (places for is_own, places in records if is_own)
         halo = [places for is_own, places in records if not is_own]
@@ -115,8 +147,10 @@ def _ask(
     """Address a tile's places to itself, and a request to each tile that may hold their neighbours."""
     number, own = tile
     yield number, own
-    last = nearest(own.points, own.points, plan.radius, query.places)[:, -1]
-    radii = np.where(last < 0, np.inf, distances(own.points, own.points[last], plan.radius))
+    radii = plan.rough_radii(number, own.points, query.places)
+    if radii is None:
+        last = nearest(own.points, own.points, plan.radius, query.places)[:, -1]
+        radii = np.where(last < 0, np.inf, distances(own.points, own.points[last], plan.radius))
     radii = np.maximum(radii, query.radius or 0)
     for other, rows in plan.partition.others_within(number, own.points, radii):
         yield other, _Request(number, own.points[rows], radii[rows])
@@ -127,9 +161,14 @@ def _answer(
 ) -> Iterator[tuple[int, tuple[bool, Places]]]:
     """Pass a tile's places on to itself, flagged True, and reply to each request, flagged False."""
     number, records = key_and_records
+    requests = [record for record in records if isinstance(record, _Request)]
     for own in (record for record in records if isinstance(record, Places)):
         yield number, (True, own)
-        for request in (record for record in records if isinstance(record, _Request)):
+        if requests:
+            _, centres, radii = zip(*requests, strict=True)
+            may_be_near = shortlisted(own.points, np.concatenate(centres), np.concatenate(radii))
+            own = own.take(np.flatnonzero(may_be_near), 2**31)
+        for request in requests:
             found = nearest(
                 request.points, own.points, radius.within(request.radii.max()), query.places
             )
@@ -143,37 +182,18 @@ def _answer(
             yield request.tile, (False, own.take(np.flatnonzero(needed), most))
 
 
-def _search(radius: Radius, query: Query, own: Places, halo: list[Places]) -> TileArcs:
-    """Find the arcs and the scales of a tile's own nodes, among its own places and its halo."""
+def _search(radius: Radius, query: Query, own: Places, halo: list[Places]) -> tuple[Found, Floats]:
+    """Find the neighbours and the scales of a tile's own nodes, among its own places and its halo."""
     known = Places.stack([own, *halo])
     near = nearest(own.points, known.points, radius, min(query.places, len(known.points)))
     scaling = take_rows(known.points, near[:, min(query.scale_rank, near.shape[1] - 1)])
     scales = np.repeat(distances(own.points, scaling, radius), own.copies)
-    if query.radius is None:
-        places = np.arange(len(near))
-        list_starts = np.arange(len(near) + 1) * near.shape[1]
-        degrees = np.full(len(near), query.neighbors)
-        near = near.ravel()
-    else:
-        places, list_starts, near, degrees = _within(own, known, radius.within(query.radius))
-
-    # A node's arcs follow those of the nodes before it.
-    counts = np.empty(len(own.points), np.int64)
-    counts[places] = degrees
-    counts = np.repeat(counts, own.copies)
-    order = np.argsort(own.members)
-    first_arc = np.empty(len(order), np.int64)
-    first_arc[order] = np.cumsum(counts[order]) - counts[order]
-    total = int(counts.sum())
-    arcs = Arcs(np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total))
-    over_ranges(
-        len(places),
-        lambda a, b: _to_arcs(
-            known, places[a:b], list_starts[a:], near, degrees[a:b], radius, first_arc, arcs
-        ),
-        1024,
-    )
-    return TileArcs(arcs, own.members, scales, counts)
+    if query.radius is not None:
+        return Found(known, *_within(own, known, radius.within(query.radius))), scales
+    places = np.arange(len(near), dtype=np.int32)
+    list_starts = np.arange(len(near) + 1) * near.shape[1]
+    degrees = np.full(len(near), query.neighbors, np.int32)
+    return Found(known, places, list_starts, near.ravel(), degrees), scales
 
 
 def _within(own: Places, known: Places, radius: Radius) -> tuple[Ints, Ints, Ints, Ints]:
@@ -191,7 +211,8 @@ def _within(own: Places, known: Places, radius: Radius) -> tuple[Ints, Ints, Int
     degrees = weigh_slots(asking, tree, known.copies, radius, 2**31) - 1
     _refuse_many(float(degrees @ own.copies[asking.order]))
     list_starts, slots = slots_within(asking, tree, radius)
-    return asking.order, list_starts, tree.order.astype(np.int32)[slots], degrees
+    near = tree.order.astype(np.int32)[slots]
+    return asking.order.astype(np.int32), list_starts, near, degrees.astype(np.int32)
 
 
 def _refuse_many(arcs: float) -> None:

@@ -27,7 +27,7 @@ class _Query(NamedTuple):
     tile: int
     leaves: Ints
     points: Floats
-    radii: Floats  # upper bounds: their core distances within their own tile
+    radii: Floats  # upper bounds on their core distances, from their own tile
 
 
 class _Answer(NamedTuple):
@@ -62,7 +62,9 @@ def _send_queries(
     if not len(tile.points):
         return
     yield tile.number, CountedPoints(tile.points, tile.copies)
-    radii = plan.distances(tile.core_scores)
+    radii = plan.rough_radii(tile.number, tile.points, plan.min_points)
+    if radii is None:
+        radii = plan.distances(plan.core_scores(plan.search(tile.points), tile.copies))
     asked = dict(plan.partition.others_within(tile.number, tile.points, radii))
     if asked:
         asked[tile.number] = np.unique(np.concatenate(list(asked.values())))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cardume.numeric.arrays import Flags, Hashes, Ints
+from cardume.numeric.arrays import Flags, Hashes, Ints, take_rows
 from cardume.numeric.jit import kernel
 from cardume.numeric.sorting import tied_positions
 from cardume.numeric.unionfind import find
@@ -15,17 +15,21 @@ def kruskal(candidates: list[Edges], keys: Hashes, leaves: int) -> Edges:
     With `keys`, which has a hash for each leaf, edges of equal score rank as they do in
     `spanning_tree`.
     """
-    ends, scores = map(np.concatenate, zip(*candidates, strict=True))
+    ends, scores = (
+        candidates[0]
+        if len(candidates) == 1
+        else map(np.concatenate, zip(*candidates, strict=True))
+    )
     order = np.argsort(scores)
-    scores = scores[order]
+    scores = take_rows(scores, order)
     if len(keys):
         tied = tied_positions(scores)
         order[tied] = order[tied][np.lexsort((keys[ends[order[tied]]].sum(axis=1), scores[tied]))]
-    ends = ends.take(order, axis=0)
+    ends = take_rows(ends, order)
     if len(ends) < leaves:
         return Edges(ends, scores)
-    needed = needed_edges(ends, leaves)
-    return Edges(ends[needed], scores[needed])
+    needed = np.flatnonzero(needed_edges(ends, leaves))
+    return Edges(take_rows(ends, needed), take_rows(scores, needed))
 
 
 @kernel

@@ -28,7 +28,7 @@ from cardume.methods.trees.tiles import (
     NO_CORE_SCORES,
     DistinctTile,
     TreePlan,
-    cache_distinct_tiles,
+    distinct_tiles,
     label_tile,
     plan_tiles,
 )
@@ -93,7 +93,7 @@ def build_spanning_tree(
     """Return the exact minimum spanning tree of at least one row."""
     with timer.phase("plan", f"splitting the space of {rows.count:,} rows into tiles"):
         plan = plan_tiles(rows, space, min_points, partitions)
-    tiles = cache_distinct_tiles(rows, plan)
+    tiles = distinct_tiles(rows, plan).cache()
     with timer.phase("span", f"spanning {plan.partition.tiles:,} tile(s)"):
         local, starts, across = _span_tiles(rows, plan, tiles)
 
@@ -138,23 +138,26 @@ def _span_tile(
     plan: TreePlan, settled: dict[int, tuple[Ints, Floats]], tile: DistinctTile
 ) -> tuple[tuple[int, _Exposed], list[tuple[int, _TileReport]]]:
     """Span one tile. Return its exposed points to cache, and its report for the driver."""
-    everything = _Exposed(np.arange(len(tile.points)), tile.points, tile.core_scores.copy())
+    everything = _Exposed(np.arange(len(tile.points)), tile.points, NO_CORE_SCORES)
     if not len(tile.points):
         return (tile.number, everything), []
     search = plan.search(tile.points)
     keys = hash_rows(tile.points)
-    core_scores = everything.core_scores
-    if plan.min_points > 1 and plan.partition.tiles == 1:
-        core_scores = plan.core_scores(search, tile.copies)
-    elif tile.number in settled:
-        leaves, exact_scores = settled[tile.number]
+    core_scores = NO_CORE_SCORES
+    if plan.min_points > 1:
+        leaves, exact_scores = settled.get(tile.number, ([], []))
+        is_settled = len(leaves) == len(tile.points)  # as in many dimensions
+        core_scores = np.empty(len(leaves)) if is_settled else plan.core_scores(search, tile.copies)
         core_scores[leaves] = exact_scores
+    everything = everything._replace(core_scores=core_scores)
     edges = spanning_tree(search, core_scores, NO_KEYS if len(core_scores) else keys)
 
     leaves = np.empty(0, np.int64)
     if plan.partition.tiles > 1:
         on_globe = plan.space.metric.is_geographic
-        leaves = np.flatnonzero(exposed_rows(search, core_scores, plan.clearances(tile), on_globe))
+        leaves = np.flatnonzero(
+            exposed_rows(tile.points, search, core_scores, plan.clearances(tile), on_globe)
+        )
     report = _TileReport(tile.number, edges, tile.copies, keys, core_scores, len(leaves))
     return (tile.number, everything.take(leaves)), [(DRIVER, report)]
 

@@ -19,6 +19,7 @@ from cardume.engine.dataset import Dataset
 from cardume.errors import INPUT_CHANGED, CardumeError, InputError
 from cardume.numeric.arrays import Floats, Ints, take_rows
 from cardume.numeric.hashing import hash_rows
+from cardume.numeric.jit import lean_kernel
 from cardume.numeric.sorting import distinct_in_z_order
 from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.distance import Radius
@@ -27,6 +28,8 @@ from cardume.spatial.norms import EUCLIDEAN
 from cardume.spatial.partition import Partition, plan_partition
 
 NO_CORE_SCORES = np.empty(0)
+_ROUGH_FROM = 100  # times the neighbours; fewer points are searched at once
+_UNSURE = 0.1  # the share of a tile's points that may ask other tiles on rough bounds
 
 
 class DistinctTile(NamedTuple):
@@ -41,7 +44,6 @@ class DistinctTile(NamedTuple):
     leaf: Ints  # for each row, its position in `points`
     points: Floats
     copies: Ints  # the number of rows at each point
-    core_scores: Floats  # from this tile's rows alone; empty for a lone tile, or if min_points is 1
 
 
 class TreePlan(NamedTuple):
@@ -60,6 +62,23 @@ class TreePlan(NamedTuple):
     def distances(self, scores: Floats) -> Floats:
         """Return the distances between points that these scores stand for."""
         return np.sqrt(scores) if self.radius.norm == EUCLIDEAN else scores
+
+    def rough_radii(self, tile: int, points: Floats, count: int) -> Floats | None:
+        """Return quick upper bounds on how far a tile's distinct points must reach to find `count`.
+
+        Return None if the bounds are too loose to rule out other tiles for nearly all the points.
+        """
+        if len(points) < _ROUGH_FROM * count:
+            return None
+        radii = np.full(len(points), np.inf)
+        for first in (
+            0,
+            count // 2,
+        ):  # where Z-order jumps within one run, it seldom does in the other
+            _bound_by_runs(points[first:], count, radii[first:])
+        radii[-count:] = np.minimum(radii[-count:], np.ptp(points[-count:], axis=0).sum())
+        unsure = np.count_nonzero(radii >= self.partition.clearance(tile, points))
+        return radii if unsure <= _UNSURE * len(points) else None
 
     def search(self, points: Floats) -> Search:
         """Return a search for the points' neighbours among themselves."""
@@ -84,14 +103,14 @@ def plan_tiles(rows: Rows, space: Space, min_points: int, partitions: int | None
     )
 
 
-def cache_distinct_tiles(
+def distinct_tiles(
     rows: Rows, plan: TreePlan, tag: Callable[[Block], Ints] | None = None
 ) -> Dataset[DistinctTile]:
-    """Shuffle the points and any tags to their tiles, and cache each tile's distinct points."""
+    """Shuffle the points and any tags to their tiles, and find each tile's distinct points."""
     locate = partial(_locate, plan.space)
     no_halo = np.zeros(plan.radius.axes)
     routed = tiling.route_to_tiles(rows, locate, plan.partition, no_halo, tag=tag)
-    return routed.cache_and_emit(lambda tile: (_distinct(plan, tile), []))[0]
+    return routed.map(_distinct)
 
 
 def label_tile(tile: DistinctTile, mark: int, columns: dict[str, Any]) -> Labels:
@@ -105,19 +124,31 @@ def label_tile(tile: DistinctTile, mark: int, columns: dict[str, Any]) -> Labels
     return Labels(tile.origins, {name: values[tile.leaf] for name, values in columns.items()})
 
 
+@lean_kernel
+def _bound_by_runs(points: Floats, count: int, radii: Floats) -> None:
+    """Lower the (n,) `radii` to the size of the box around each run of `count` of the (n, d) points.
+
+    The sum of a box's sides bounds the distances in it under every norm.
+    """
+    for start in range(0, len(points) - count + 1, count):
+        size = 0.0
+        for axis in range(points.shape[1]):
+            low = high = points[start, axis]
+            for row in range(start + 1, start + count):
+                low, high = min(low, points[row, axis]), max(high, points[row, axis])
+            size += high - low
+        for row in range(start, start + count):
+            radii[row] = min(radii[row], size)
+
+
 def _locate(space: Space, block: Block) -> CountedPoints:
     return CountedPoints(space.embed(block.points))
 
 
-def _distinct(plan: TreePlan, routed: tiling.Tile) -> DistinctTile:
-    """Find a tile's distinct points and, if other tiles exist, bounds on their core scores."""
+def _distinct(routed: tiling.Tile) -> DistinctTile:
+    """Find a tile's distinct points."""
     first, leaf, copies = distinct_in_z_order(routed.counted.points)
     points = take_rows(routed.counted.points, first)
-    core_scores = NO_CORE_SCORES
     if len(points) and max(points.max(), -points.min()) > MAX_MAGNITUDE:
         raise InputError(f"a feature is past the limit of {MAX_MAGNITUDE:g}")
-    if plan.min_points > 1 and plan.partition.tiles > 1 and len(points):
-        core_scores = plan.core_scores(plan.search(points), copies)
-    return DistinctTile(
-        routed.number, routed.own.origins, routed.tags, leaf, points, copies, core_scores
-    )
+    return DistinctTile(routed.number, routed.own.origins, routed.tags, leaf, points, copies)
