@@ -2,6 +2,6 @@
 
 import sys
 
-from cardume.cli import main
+from cardume.cli import program
 
-sys.exit(main())
+sys.exit(program())

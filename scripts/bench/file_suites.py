@@ -1,5 +1,6 @@
 """From file to file: on a warm session against Spark's own copy, and as new processes against pandas."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -87,6 +88,7 @@ def python(*arguments):
 
 
 def new_process(bench):
+    compileall.compile_dir(ROOT / "lib", quiet=1)  # as installing does
     heading(
         "As new processes, with no JVM, in seconds", "job", "ours", "pandas and peer", "speed-up"
     )

@@ -1,5 +1,5 @@
 """The command line: it parses arguments, calls the run layer, and writes what comes back."""
 
-from cardume.cli.entry import main
+from cardume.cli.entry import main, program
 
-__all__ = ["main"]
+__all__ = ["main", "program"]

@@ -1,5 +1,6 @@
 """The entry point. Nothing heavy is imported until the arguments have been checked."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +15,8 @@ from cardume.cli.signals import cancellable, stoppable
 from cardume.errors import InputError, SparkNeeded
 from cardume.progress import Timer, log
 from cardume.spelling import as_flag, spelled_with
+
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 @spelled_with(as_flag)
@@ -39,6 +42,15 @@ def main(argv: Sequence[str] | None = None, *, on_spark: bool = False) -> int:
         except (Exception, KeyboardInterrupt) as error:
             return report_failure(error, arguments[VERBOSE])
     return 0
+
+
+def program() -> int:
+    """Run `main` as a process of its own, which can spare the garbage collector most of its work."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)  # imports make many objects, and next to no garbage
+    try:
+        return main()
+    finally:
+        gc.freeze()  # or Python would walk them all again before it exits
 
 
 def _run(arguments: Arguments, timer: Timer, on_spark: bool) -> str:

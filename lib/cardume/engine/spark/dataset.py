@@ -62,7 +62,9 @@ class SparkDataset(Dataset[T], Generic[T]):
             return chain([(ELEMENT, cached)], records)
 
         # One cache holds both outputs, which their keys tell apart.
-        cache = self.flat_map(to_records).to_frame(_encode_for_cache, chunks.SCHEMA).persist()
+        cache = self.flat_map(to_records).to_frame(_encode_for_cache, chunks.SCHEMA)
+        with overridden(cache.sparkSession, _for_shuffles(cache)):  # a cache keeps these settings
+            cache.persist()
         release_with_scope(cache.unpersist)
         elements = SparkDataset(cache.where(f"key = {ELEMENT}"), _read_elements, (cache,))
         return elements, SparkShuffle(cache.where(f"key != {ELEMENT}"))
@@ -218,10 +220,13 @@ def _encode_for_cache(records: Iterable[tuple[int, Any]]) -> Batches:
     yield from chunks.encode(records, task_number(), is_checksummed=lambda key: key == DRIVER)
 
 
+def _for_shuffles(frame: DataFrame) -> Mapping[str, str]:
+    return _NO_CHECKSUMS if is_local(frame.sparkSession) else {}
+
+
 def _fetch(frame: DataFrame, batching: Mapping[str, str]) -> list[pa.RecordBatch]:
     """Run one Spark job, and return its rows at the driver."""
-    spark = frame.sparkSession
-    with overridden(spark, {**batching, **(_NO_CHECKSUMS if is_local(spark) else {})}):
+    with overridden(frame.sparkSession, {**batching, **_for_shuffles(frame)}):
         if hasattr(DataFrame, "toArrow"):  # from Spark 4; three times as fast
             return frame.toArrow().to_batches()
         rows = frame.collect()

@@ -15,7 +15,9 @@ def guarded(task: Callable[[Any], Any]) -> Callable[[Any], Any]:
     Spark would otherwise fail while it unpickles the task, before any check of ours could run.
     """
     # These are local names, so that `run` refers to nothing of ours.
-    payload = cloudpickle.dumps(task)
+    buffers: list[Any] = []
+    payload = cloudpickle.dumps(task, protocol=5, buffer_callback=buffers.append)
+    arrays = [bytearray(buffer.raw()) for buffer in buffers]  # outside, they are not copied again
     version = cardume.__version__
     remedy = SHIP_IT
 
@@ -33,7 +35,7 @@ def guarded(task: Callable[[Any], Any]) -> Callable[[Any], Any]:
                 raise failure(
                     f"{executor} has Cardume {theirs}, and the driver {version}; {remedy}"
                 )
-            loaded = pickle.loads(payload)
+            loaded = pickle.loads(payload, buffers=arrays)
         except ImportError as error:
             problem = f"{executor} cannot import {error.name or 'Cardume'}: {error}; {remedy}"
         else:

@@ -24,6 +24,8 @@ from cardume.io.read.validation import BlockStatistics, rows_of, settle, validat
 from cardume.numeric.parallel import cores
 
 BROADCAST_BYTES = 64 * 2**20  # of labels; Spark's default driver of 1 GB has room for that
+# The number of rows is not known in advance, so the sample is given up where they prove to be many.
+_SAMPLED, _SAMPLED_PARTS, _SAMPLED_BLOCKS = 1 / 256, 16, 16
 
 Placed = tuple[Place, pa.RecordBatch]
 Report = tuple[BlockStatistics, set[int]]  # with the positions of text that is no number
@@ -105,7 +107,9 @@ def _convert_and_validate(
         batch = batch.set_column(at, batch.schema.names[at], parsed.numbers)
         if len(parsed.unreadable):
             unreadable.add(at)
-    statistics = validate(ArrowBlock(fields.extract(batch), layout, place), as_typed)
+    is_sampled = place.part < _SAMPLED_PARTS and place.number < _SAMPLED_BLOCKS
+    block = ArrowBlock(fields.extract(batch), layout, place)
+    statistics = validate(block, as_typed, _SAMPLED if is_sampled else 0)
     return (place, batch), [(DRIVER, (statistics, unreadable))]
 
 

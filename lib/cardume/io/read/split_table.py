@@ -14,10 +14,8 @@ import pyarrow as pa
 
 from cardume.data.arrow_blocks import ArrowBlock
 from cardume.data.blocks import Block, Place
-from cardume.data.excerpts import copy_points
 from cardume.data.layout import Layout
 from cardume.data.sources import Table
-from cardume.data.tiling import random_rows
 from cardume.engine.dataset import Dataset, Shuffle
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import CardumeError
@@ -28,7 +26,6 @@ from cardume.io.read.table import InputTable, first_rows
 from cardume.io.read.validation import BlockStatistics, rows_of, settle, validate
 
 _SAMPLE_ROWS = 25_000  # enough to plan 20 tiles, which then needs no pass of its own
-_SAMPLED_DIMENSIONS = 16  # with more, the sample would weigh on the methods that do not use it
 _CHANGED = "the input changed during the run; run again when nothing is writing to it"
 
 
@@ -37,14 +34,6 @@ class _Known(NamedTuple):
 
     fingerprint: int
     is_valid: bool  # in all its rows
-
-
-class _Checked(NamedTuple):
-    """What the first pass reports of a block."""
-
-    statistics: BlockStatistics
-    known: _Known
-    sample: list[Block]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,16 +58,19 @@ class SplitTable(InputTable):
         parts = self.distribute(self.parts)
         read = partial(_blocks_of, self.schema, fields)
         first = parts.flat_map(partial(read, layout))
-        checked = first.map(partial(_check, self._sampled_share(layout, first))).collect()
-        statistics = [each.statistics for each in checked]
-        settled = settle(statistics, layout, on_invalid)
-
-        if isinstance(first, ThreadDataset):  # the blocks are in memory, and are not read again
+        if isinstance(first, ThreadDataset):  # the blocks stay in memory, and are not read again
+            statistics = first.map(validate).collect()
+            settled = settle(statistics, layout, on_invalid)
             blocks: Dataset[Any] = first.map(partial(_with_layout, settled))
             rows = rows_of(blocks, statistics, settled, self.slots, join=None)
             return Table(rows, settled, fields.schema, self.schema)
 
-        known = {each.statistics.place: each.known for each in checked}
+        checked = first.map(
+            partial(_check, min(1, _SAMPLE_ROWS / max(self.most_rows, 1)))
+        ).collect()
+        statistics = [stats for stats, _ in checked]
+        settled = settle(statistics, layout, on_invalid)
+        known = {stats.place: own for stats, own in checked}
         read_again = partial(_confirmed, partial(read, layout), settled, known)
 
         def join(labels: Shuffle[Any], _size: int) -> Dataset[tuple[Block, list[Any]]]:
@@ -86,15 +78,7 @@ class SplitTable(InputTable):
             return joined.flat_map(lambda pair: ((block, pair[1]) for block in read_again(pair[0])))
 
         rows = rows_of(parts.flat_map(read_again), statistics, settled, self.slots, join)
-        sample = [block for each in checked for block in each.sample]
-        return Table(replace(rows, sample=sample), settled, fields.schema, self.schema)
-
-    def _sampled_share(self, layout: Layout, blocks: Dataset[Any]) -> float:
-        """Return the share of the rows that the first pass draws."""
-        is_simple = 0 < layout.dimensions <= _SAMPLED_DIMENSIONS and not layout.time_parser
-        if isinstance(blocks, ThreadDataset) or not is_simple or layout.is_array:
-            return 0
-        return min(1, _SAMPLE_ROWS / max(self.most_rows, 1))
+        return Table(rows, settled, fields.schema, self.schema)
 
     def read_fields(self, positions: Sequence[int]) -> Dataset[pa.RecordBatch]:
         read = partial(PartReader, schema=self.schema, fields=self.fields.select(positions))
@@ -116,13 +100,9 @@ def _blocks_of(
         yield ArrowBlock(batch, layout, Place(part.number, number), reader)
 
 
-def _check(share: float, block: ArrowBlock) -> _Checked:
-    statistics = validate(block)
-    sample: list[Block] = []
-    if share:
-        drawn = random_rows(len(block.points), share)
-        sample = [copy_points(block, drawn)]
-    return _Checked(statistics, _Known(block.fingerprint, statistics.valid == len(block)), sample)
+def _check(sampled: float, block: ArrowBlock) -> tuple[BlockStatistics, _Known]:
+    statistics = validate(block, sampled=sampled)
+    return statistics, _Known(block.fingerprint, statistics.valid == len(block))
 
 
 def _with_layout(layout: Layout, block: ArrowBlock) -> ArrowBlock:

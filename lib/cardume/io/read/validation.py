@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 from cardume.data.arrow_blocks import ArrowBlock, array_lengths
 from cardume.data.blocks import Block, InvalidRows, Join, Place, Rows
+from cardume.data.excerpts import copy_points
 from cardume.data.keys import KEY_COLUMNS
 from cardume.data.layout import Layout
+from cardume.data.tiling import random_rows
 from cardume.data.validation import refuse_invalid_rows
 from cardume.engine.dataset import Dataset
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError
+
+_SAMPLED_DIMENSIONS = 16  # with more, a sample would weigh on the methods that do not use it
 
 
 class BlockStatistics(NamedTuple):
@@ -23,10 +27,16 @@ class BlockStatistics(NamedTuple):
     lengths: list[int]  # of an array column's values
     invalid_rows: list[InvalidRows]
     times_seen: dict[str, str]  # what the time column has shown of its spelling
+    sample: Block | None = None  # of its points, from which tiles can be planned without a pass
 
 
-def validate(block: ArrowBlock, as_typed: ArrowBlock | None = None) -> BlockStatistics:
-    """Validate a block whose arrays' length may not be known yet. `as_typed` has its unparsed text."""
+def validate(
+    block: ArrowBlock, as_typed: ArrowBlock | None = None, sampled: float = 0
+) -> BlockStatistics:
+    """Validate a block whose arrays' length may not be known yet, and draw the share `sampled` of it.
+
+    `as_typed` is the same block with its text unparsed.
+    """
     layout = block.layout
     lengths = array_lengths(block.batch.column(layout.positions[0])) if layout.is_array else []
     if len(lengths) > 1 or lengths == [0]:  # the driver raises the error
@@ -35,8 +45,12 @@ def validate(block: ArrowBlock, as_typed: ArrowBlock | None = None) -> BlockStat
         dimensions = max(lengths, default=layout.dimensions or 2)  # every array may be null
         block = ArrowBlock(block.batch, replace(layout, dimensions=dimensions), block.place)
     invalid_rows = block.invalid_rows(as_typed)
+    is_simple = 0 < layout.dimensions <= _SAMPLED_DIMENSIONS and not layout.time_parser
+    sample = (
+        copy_points(block, random_rows(block.count, sampled)) if sampled and is_simple else None
+    )
     return BlockStatistics(
-        block.place, len(block), len(block.points), lengths, invalid_rows, block.times.seen
+        block.place, len(block), block.count, lengths, invalid_rows, block.times.seen, sample
     )
 
 
@@ -62,7 +76,11 @@ def rows_of(
     others = bool(layout.weight) + bool(layout.time_parser) + KEY_COLUMNS * bool(layout.keys)
     size = 8 * valid * (layout.dimensions + others + 1)  # the last is for origins and labels
     distributed = not isinstance(blocks, ThreadDataset)
-    return Rows(blocks, valid, invalid, layout.dimensions, size, slots, distributed, join)
+    sample = [stats.sample for stats in statistics if stats.sample is not None]
+    whole_sample = sample if len(sample) == len(statistics) else []
+    return Rows(
+        blocks, valid, invalid, layout.dimensions, size, slots, distributed, join, whole_sample
+    )
 
 
 def _common_length(lengths: set[int], layout: Layout) -> int:

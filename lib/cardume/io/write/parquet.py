@@ -14,7 +14,9 @@ from cardume.io.metadata import geometry
 _GROUP_ROWS = 900_000  # a row group ends with the batch that passes either limit
 _GROUP_BYTES = 64 * 2**20
 _SAMPLE_VALUES = 2**15
-_MOST_DISTINCT = 0.7  # of the sample; with more, a dictionary would overflow and be given up
+# The share of a sample's values that may differ, for a dictionary to repay its cost. Snappy alone packs
+# whole numbers well.
+_DISTINCT_INTEGERS, _DISTINCT_FLOATS, _DISTINCT_OTHERS = 0.05, 0.3, 0.7
 _WORDS = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -109,7 +111,9 @@ def _leaves(path: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
 def _repeats(values: pa.Array) -> bool:
     if pa.types.is_dictionary(values.type):  # Parquet's dictionary keeps the categories' order
         return True
+    share = _DISTINCT_FLOATS if pa.types.is_floating(values.type) else _DISTINCT_OTHERS
+    share = _DISTINCT_INTEGERS if pa.types.is_integer(values.type) else share
     try:
-        return len(pc.unique(values)) <= _MOST_DISTINCT * (len(values) - values.null_count) + 1
+        return len(pc.unique(values)) <= share * (len(values) - values.null_count) + 1
     except pa.ArrowNotImplementedError:
         return False

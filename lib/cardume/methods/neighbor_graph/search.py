@@ -31,6 +31,7 @@ from cardume.spelling import spell
 
 MAX_TILE_EDGES = 100_000_000
 _AHEAD = 8  # places, for which the scattered output is fetched early
+_SMALL_HALO = 1.1  # the most places that a tile may know, over its own
 _ESTIMATE_SAMPLE = 4_096
 
 
@@ -185,7 +186,11 @@ def _answer(
 def _search(radius: Radius, query: Query, own: Places, halo: list[Places]) -> tuple[Found, Floats]:
     """Find the neighbours and the scales of a tile's own nodes, among its own places and its halo."""
     known = Places.stack([own, *halo])
-    near = nearest(own.points, known.points, radius, min(query.places, len(known.points)))
+    # Searching for a small halo too costs less than a second tree.
+    asking = known.points if len(known.points) <= _SMALL_HALO * len(own.points) else own.points
+    near = nearest(asking, known.points, radius, min(query.places, len(known.points)))[
+        : len(own.points)
+    ]
     scaling = take_rows(known.points, near[:, min(query.scale_rank, near.shape[1] - 1)])
     scales = np.repeat(distances(own.points, scaling, radius), own.copies)
     if query.radius is not None:
