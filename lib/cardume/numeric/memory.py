@@ -1,6 +1,8 @@
-"""Memory: how much is free, and a pool that is reused between blocks."""
+"""Memory: how much is free, and how to reuse it between blocks."""
 
+import ctypes
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from cardume.errors import SparkNeeded
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _USABLE = 0.8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in malloc.h
+_KEPT_BYTES = 2**27
 
 
 def free_bytes() -> int:
@@ -29,6 +33,15 @@ def require_memory(size: float) -> None:
             f"without it the run would take about {size / 1e9:.1f} GB of memory, "
             f"and {free / 1e9:.1f} GB are free"
         )
+
+
+@cache
+def reuse_heap() -> None:
+    """Have this process keep some freed memory for its next arrays, as fresh pages cost far more."""
+    with suppress(OSError, AttributeError):  # only glibc has these settings
+        library = ctypes.CDLL(None)
+        library.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)
+        library.mallopt(_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
 
 
 def pooled_bytes(size: int) -> np.ndarray:

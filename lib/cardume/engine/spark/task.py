@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from cardume.engine.spark.read_ahead import Batches, with_read_ahead
+from cardume.numeric.memory import reuse_heap
 from cardume.numeric.parallel import using_cores
 from cardume.spelling import current_spelling, spelled_with
 
@@ -29,6 +30,7 @@ def as_task(work: Callable[[Batches], Batches]) -> Callable[[Batches], Iterator[
         # Spark would serve an equal plan from its cache, though the input's files may have changed.
         assert identity
         _acknowledge_at_once()
+        reuse_heap()
         context = TaskContext.get()
         with using_cores(int(context.cpus()) if context else 1), spelled_with(spelling):
             yield from with_read_ahead(work, batches)

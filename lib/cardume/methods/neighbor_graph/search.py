@@ -165,14 +165,14 @@ def _answer(
     requests = [record for record in records if isinstance(record, _Request)]
     for own in (record for record in records if isinstance(record, Places)):
         yield number, (True, own)
-        if requests:
-            _, centres, radii = zip(*requests, strict=True)
-            may_be_near = shortlisted(own.points, np.concatenate(centres), np.concatenate(radii))
-            own = own.take(np.flatnonzero(may_be_near), 2**31)
-        for request in requests:
-            found = nearest(
-                request.points, own.points, radius.within(request.radii.max()), query.places
-            )
+        if not requests:
+            continue
+        _, centres, radii = zip(*requests, strict=True)
+        ends = np.cumsum(list(map(len, radii)))
+        asking, reach = np.concatenate(centres), np.concatenate(radii)
+        own = own.take(np.flatnonzero(shortlisted(own.points, asking, reach)), 2**31)
+        near = nearest(asking, own.points, radius.within(reach.max()), query.places)
+        for request, found in zip(requests, np.split(near, ends[:-1]), strict=True):
             needed = np.zeros(len(own.points), np.bool_)
             most = query.neighbors
             needed[found[found >= 0]] = True

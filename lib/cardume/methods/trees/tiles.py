@@ -29,7 +29,7 @@ from cardume.spatial.partition import Partition, plan_partition
 
 NO_CORE_SCORES = np.empty(0)
 _ROUGH_FROM = 100  # times the neighbours; fewer points are searched at once
-_UNSURE = 0.1  # the share of a tile's points that may ask other tiles on rough bounds
+_UNSURE = 0.25  # the share of a tile's points that may ask other tiles on rough bounds
 
 
 class DistinctTile(NamedTuple):
@@ -77,8 +77,17 @@ class TreePlan(NamedTuple):
         ):  # where Z-order jumps within one run, it seldom does in the other
             _bound_by_runs(points[first:], count, radii[first:])
         radii[-count:] = np.minimum(radii[-count:], np.ptp(points[-count:], axis=0).sum())
-        unsure = np.count_nonzero(radii >= self.partition.clearance(tile, points))
-        return radii if unsure <= _UNSURE * len(points) else None
+        unsure = np.flatnonzero(radii >= self.partition.clearance(tile, points))
+        if len(unsure) > _UNSURE * len(points):
+            return None
+        if (
+            len(unsure) >= count
+        ):  # they lie along the border, and hold most of each other's neighbours
+            near_border = points[unsure]
+            search = Search(near_border, near_border, self.radius, count)
+            scores = search.least_scores(np.ones(len(unsure), np.int64), count, 1).ravel()
+            radii[unsure] = np.minimum(radii[unsure], self.distances(scores))
+        return radii
 
     def search(self, points: Floats) -> Search:
         """Return a search for the points' neighbours among themselves."""
