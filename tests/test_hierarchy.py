@@ -17,7 +17,15 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
-from support import assert_same_clusters, blobs, distances, fit_points, needs_real_data, real_table
+from support import (
+    assert_same_clusters,
+    blobs,
+    distances,
+    fit_points,
+    needs_real_data,
+    real_table,
+    spiral,
+)
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"]
 
@@ -306,3 +314,15 @@ def test_hdbscan_on_real_sets(name):
 def test_bad_arguments(run, cause):
     with pytest.raises(InputError, match=cause):
         run(blobs(20))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_tiles_that_are_large_enough_for_rough_bounds_and_grids(metric):
+    points = np.vstack([blobs(50_000), spiral(10_000) / 3 + 10])
+    whole, tiled = (local.mst(points, 40, metric=metric, partitions=tiles) for tiles in (1, 3))
+    assert (tiled.length, list(tiled.labels)) == (whole.length, list(whole.labels))
+    whole, tiled = (local.hdbscan(points, 8, metric=metric, partitions=tiles) for tiles in (1, 3))
+    np.testing.assert_array_equal(tiled.labels, whole.labels)
+    np.testing.assert_array_equal(tiled.probability, whole.probability)
+    whole, tiled = (local.graph(points, metric=metric, partitions=tiles) for tiles in (1, 3))
+    np.testing.assert_array_equal(tiled.targets, whole.targets)

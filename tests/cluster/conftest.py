@@ -28,9 +28,10 @@ class Processes:
 
     def start(self, *command, **options):
         inherited = {
-            key: value for key, value in os.environ.items() if not key.startswith("PYSPARK")
+            key: value
+            for key, value in os.environ.items()
+            if not key.startswith(("PYSPARK", "SPARK_HOME", "SPARK_CONNECT"))
         }
-        inherited.pop("SPARK_CONNECT_MODE_ENABLED", None)
         environment = (
             inherited | {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"} | options.pop("env", {})
         )
@@ -85,7 +86,7 @@ class Workload:
             "kmeans": local.kmeans(points, 6).labels,
         }
 
-    def arguments(self, method, output):
+    def arguments(self, method, output, engine=None):
         own = {"dbscan": ["--eps", "0.05"], "kmeans": ["--k", "6"]}[method]
         return [
             method,
@@ -97,6 +98,7 @@ class Workload:
             "4",
             "--overwrite",
             *own,
+            *(["--master", "local[2]"] if engine == "spark" else []),
         ]
 
     def method_of(self, folder):

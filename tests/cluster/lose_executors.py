@@ -67,6 +67,13 @@ class Saboteur:
         dataset.SparkShuffle.group_by_key = lambda shuffle, tasks: self.shuffle(
             group_by_key(shuffle, tasks), tasks
         )
+        for kind in (dataset.SparkDataset, dataset._DriverValues):
+            kind.join = self.sabotaging(kind.join)
+
+    def sabotaging(self, join):
+        return lambda own, key_of, labels, tasks, *others: self.shuffle(
+            join(own, key_of, labels, tasks, *others), tasks
+        )
 
     def start(self, share, seed):
         self.share, self.random = share, random.Random(seed)
@@ -119,9 +126,11 @@ def dbscan_on_shuffled_rows(spark, source, output):
 
 def run_all(runs):
     from cardume.data.graph import shards
+    from cardume.io.read import parts
     from cardume.methods.dbscan import cores
 
-    cores.SMALL_MODEL = 100  # so that predict shuffles,
+    parts.PART_ROWS = 2000  # so that several tasks read and write,
+    cores.SMALL_MODEL = 100  # predict shuffles,
     shards._EDGES_PER_JOB = 15_000  # and edges reach the driver in several fetches
     spark = SparkSession.builder.config("spark.log.level", "OFF").getOrCreate()
     saboteur = Saboteur(spark)

@@ -8,13 +8,17 @@ import psutil
 import pytest
 
 MOMENTS = 20
-# Slows each change to the files, so that some of the kills land inside publishing.
-SLOW_PUBLISHING = """
+# Slows each change to the files, so that some of the kills land inside publishing, and on threads
+# each step too.
+SLOWED = """
 import sys, time
 from cardume.cli import main
 from cardume.io.storage.local import LocalStorage
 def slowed(change):
     return lambda *arguments: (print("changing", flush=True), time.sleep(0.2), change(*arguments))
+from cardume.engine import threads
+run = threads._as_tasks
+threads._as_tasks = lambda work, elements: run(lambda each: (time.sleep(0.05), work(each))[1], elements)
 LocalStorage.rename, LocalStorage.delete = slowed(LocalStorage.rename), slowed(LocalStorage.delete)
 sys.exit(main(sys.argv[1:]))
 """
@@ -24,8 +28,8 @@ def wait_for(process, word):
     return any(word in line for line in iter(process.stdout.readline, ""))
 
 
-@pytest.mark.exhaustive
-def test_the_driver_is_killed_at_twenty_moments(processes, workload, tmp_path):
+@pytest.mark.parametrize("engine", ["threads", pytest.param("spark", marks=pytest.mark.exhaustive)])
+def test_the_driver_is_killed_at_twenty_moments(processes, workload, tmp_path, engine):
     """Each run is also the rerun after the crash before it."""
     out, previous = tmp_path / "out", tmp_path / ".out.cardume/previous"
     assert processes.run("cardume", *workload.arguments("kmeans", out))[0] == 0
@@ -37,7 +41,7 @@ def test_the_driver_is_killed_at_twenty_moments(processes, workload, tmp_path):
     seen = set()
     for word, delay in moments:
         process = processes.start(
-            sys.executable, "-c", SLOW_PUBLISHING, *workload.arguments("dbscan", out)
+            sys.executable, "-c", SLOWED, *workload.arguments("dbscan", out, engine)
         )
         for awaited in ("write:", "changing") if word == "publishing" else (word,):
             assert wait_for(process, awaited)
@@ -55,10 +59,12 @@ def test_the_driver_is_killed_at_twenty_moments(processes, workload, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_cancels_and_cleans_up(processes, workload, tmp_path, number):
-    process = processes.start("cardume", *workload.arguments("dbscan", tmp_path / "out"))
+@pytest.mark.parametrize("engine", ["threads", "spark"])
+def test_a_signal_cancels_and_cleans_up(processes, workload, tmp_path, number, engine):
+    arguments = workload.arguments("dbscan", tmp_path / "out", engine)
+    process = processes.start(sys.executable, "-c", SLOWED, *arguments)
     assert wait_for(process, "cluster:")
-    time.sleep(0.3)
+    time.sleep(0.1)
     family = process.children(recursive=True)
     process.send_signal(number)
     log = process.communicate(timeout=60)[0]
@@ -70,8 +76,8 @@ def test_a_signal_cancels_and_cleans_up(processes, workload, tmp_path, number):
     assert not psutil.wait_procs(family, timeout=30)[1]
 
 
-@pytest.mark.parametrize("file_format", ["parquet", "csv"])
-def test_a_full_disk(processes, workload, tmp_path, file_format):
+@pytest.mark.parametrize(("file_format", "engine"), [("parquet", "spark"), ("csv", "threads")])
+def test_a_full_disk(processes, workload, tmp_path, file_format, engine):
     (disk := tmp_path / "disk").mkdir()
     if (
         not shutil.which("mount")
@@ -79,7 +85,7 @@ def test_a_full_disk(processes, workload, tmp_path, file_format):
     ):
         pytest.skip("mounting a small disk needs root")
     try:
-        arguments = workload.arguments("dbscan", disk / "out")
+        arguments = workload.arguments("dbscan", disk / "out", engine)
         assert processes.run("cardume", *arguments)[0] == 0
         status, log = processes.run("cardume", *arguments, "--format", file_format)
         assert status == 1

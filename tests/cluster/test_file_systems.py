@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from cardume.io.storage import locations
+from cardume.io.storage.local import LocalStorage
 from crashing import kill_at_every_step
 from pyarrow import fs
 from support import free_port
@@ -52,7 +53,7 @@ def test_a_default_file_system_that_is_not_local(processes, workload, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("minio"), reason="needs MinIO's server on the PATH")
-def test_s3_through_arrow(processes, tmp_path, monkeypatch):
+def test_s3_through_arrow(processes, workload, tmp_path, monkeypatch):
     port, user, password = free_port(), "cardume", "only-for-this-test"
     addresses = [
         "--address",
@@ -66,7 +67,9 @@ def test_s3_through_arrow(processes, tmp_path, monkeypatch):
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
     }
-    processes.serve(port, "minio", "server", "--quiet", *addresses, tmp_path, env=environment)
+    processes.serve(
+        port, "minio", "server", "--quiet", *addresses, tmp_path / "store", env=environment
+    )
     endpoint = f"http://127.0.0.1:{port}"
     for name, value in {
         "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
@@ -79,7 +82,17 @@ def test_s3_through_arrow(processes, tmp_path, monkeypatch):
     options = {"endpoint_override": endpoint, "region": "us-east-1", "retry_strategy": retries}
     fs.S3FileSystem(allow_bucket_creation=True, **options).create_dir("results")
 
-    monkeypatch.setattr(locations, "is_connect", lambda _: True)
-    bucket, parent = locations.locate(None, "s3a://results/nightly/")
+    bucket, parent = locations._with_arrow("s3a://results/nightly/")[1:]
     assert (bucket.uri(parent), bucket.renames_atomically) == ("s3a://results/nightly", False)
     kill_at_every_step(bucket, parent)
+
+    # This Spark has no connector for S3, so its tasks must read and write by themselves.
+    for file in workload.source.iterdir():
+        bucket.write(f"/points/{file.name}", file.read_bytes())
+    arguments = workload.arguments("dbscan", "s3a://results/out")
+    arguments[1] = "s3a://results/points"
+    status, log = processes.run("cardume", *arguments)
+    assert status == 0, log
+    for name in bucket.files("/out"):
+        LocalStorage().write(f"{tmp_path}/out/{name}", bucket.read(f"/out/{name}"))
+    assert workload.method_of(tmp_path / "out") == "dbscan"

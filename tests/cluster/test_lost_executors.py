@@ -19,6 +19,7 @@ RUNS = {
     "dbscan with a hotspot": ("hotspot", f"{POINTS} --eps 0.3"),
     "dbscan in pairs": ("wide", "--features x* --eps 9 --partitions 2"),
     "dbscan gathered": ("points", "--features x,y --eps 0.3"),
+    "dbscan with a condition": ("points", f"{POINTS} --eps 0.3 --where id%3>0"),
     "dbscan_on_shuffled_rows": ("points", ""),
     "predict": ("invalid", "--model {model} --on-invalid keep --partitions 4"),
     "kmeans": ("points", f"{POINTS} --k 6"),

@@ -108,6 +108,21 @@ def cardume(spark, tmp_path, capsys):
     return run
 
 
+@pytest.fixture(params=["threads", "spark", "where"])
+def on_each_engine(request, cardume, monkeypatch):
+    """Like `cardume`: on threads, on Spark, and on Spark with a condition that every row meets."""
+    if request.param == "threads":
+        monkeypatch.setattr("cardume.cli.entry.is_spark_expected", lambda _: False)
+
+    def run(command, source, *options, every_row="x IS NOT NULL", **named):
+        where = ["--where", every_row] if request.param == "where" else []
+        done = cardume(command, source, *options, where, **named)
+        assert done.status or (done.summary["engine"] == "threads") == (request.param == "threads")
+        return done
+
+    return run
+
+
 @pytest.fixture
 def parquet(tmp_path):
     """Save points as (id, x0, x1, …) in two files."""
