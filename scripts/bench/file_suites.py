@@ -4,6 +4,7 @@ import compileall
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from cardume import DBSCAN, local
 from datasets import other_columns, skewed, skewed_eps
 from harness import CORES, ROOT, command, heading, row, spark, times
+from scipy.spatial import cKDTree
 from sklearn.metrics import adjusted_rand_score
 
 _ROWS = 10_000_000
@@ -115,6 +117,25 @@ def new_process(bench):
     assert adjusted_rand_score(rows.cluster, peer.cluster) > 0.95, "other clusters than the peer's"
 
 
+def trees_and_graphs(bench):
+    points, out = skewed(_ROWS, 2), bench.scratch / "out"
+    source = bench.parquet("narrow", points)
+    hdbscan = ["hdbscan", source, out, "--features", "x*", "--min-cluster-size", 20]
+    expected = local.hdbscan(points, 20).labels
+    heading("10M skewed 2-D rows, Parquet to Parquet, warm", "job", "seconds")
+    for name, options in {"`hdbscan`": [], "`hdbscan --partitions 4`": ["--partitions", 4]}.items():
+        row(name, *bench.race(job=partial(command, *hdbscan, *options))[0].values())
+        assert np.array_equal(_labels_in(out / "rows", "cluster"), expected), "other labels"
+
+    row(
+        "`graph`",
+        *bench.race(job=partial(command, "graph", source, out, "--features", "x*"))[0].values(),
+    )
+    edges = pd.read_parquet(out / "rows", filters=[("source", "<", 1000)])
+    found = edges.sort_values(["source", "distance"]).target.to_numpy().reshape(1000, -1)
+    assert np.array_equal(found, cKDTree(points).query(points[:1000], 11)[1][:, 1:]), "other edges"
+
+
 def csv_job(bench):
     points, out = skewed(_ROWS, 2), bench.scratch / "out"
     parquet, text = bench.parquet("skewed", points), str(bench.scratch / "skewed.csv")
@@ -172,4 +193,10 @@ def start_up(bench):
     row(*seconds.values(), times(seconds["ours"] / seconds["bare"]))
 
 
-SUITES = {"dbscan-job": job, "new-process": new_process, "csv-job": csv_job, "start-up": start_up}
+SUITES = {
+    "dbscan-job": job,
+    "new-process": new_process,
+    "tree-and-graph-jobs": trees_and_graphs,
+    "csv-job": csv_job,
+    "start-up": start_up,
+}

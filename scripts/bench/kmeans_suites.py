@@ -1,5 +1,7 @@
 """k-means against scikit-learn, faiss and MLlib, and against the best known errors."""
 
+import json
+import math
 import threading
 import time
 from contextlib import suppress
@@ -66,7 +68,7 @@ def job(bench):
     heading(
         "A default fit on Spark, from Parquet, warm, in seconds",
         "input", "ours", "MLlib", "its better solver", "speed-up", "our error / MLlib's",
-        "`cardume kmeans`, with writing",
+        "`cardume kmeans`", "MLlib with transform and write", "speed-up",
     )  # fmt: skip
     for shape in SHAPES:
         _race_jobs(bench, *shape)
@@ -87,10 +89,15 @@ def _race_jobs(bench, rows, dimensions, k):
             "kmeans", source, bench.scratch / "out", "--features", "x*", "--k", k
         ),
     )
-    solver, taken, error = _best_mllib(
+    solver, taken, model = _best_mllib(
         vectors, k, ("row", "block") if dimensions < 8 else ("block", "row")
     )
-    ours = seconds["fit"]
+    error, ours = model.summary.trainingCost, seconds["fit"]
+    whole = taken + bench.once(
+        lambda: model.transform(vectors).write.parquet(f"{path}-out", "overwrite")
+    )
+    summary = json.loads((bench.scratch / "out/summary.json").read_text())
+    assert math.isclose(summary["sse"], results["fit"], rel_tol=1e-9), "the front ends disagree"
     cells = (
         ours,
         taken,
@@ -98,12 +105,14 @@ def _race_jobs(bench, rows, dimensions, k):
         times(taken / ours),
         results["fit"] / error,
         seconds["command"],
+        whole,
+        times(whole / seconds["command"]),
     )
     row(name_of(rows, dimensions, k), *cells)
 
 
 def _best_mllib(vectors, k, solvers):
-    """The faster solver, its seconds and its error. The second is stopped once it has lost."""
+    """The faster solver, its seconds and its model. The second is stopped once it has lost."""
     best = None
     for solver in solvers:
         estimator = mllib.KMeans(k=k, solver=solver, seed=0)
@@ -112,9 +121,9 @@ def _best_mllib(vectors, k, solvers):
         lost.start()
         started = time.perf_counter()
         with suppress(Py4JJavaError if best else ()):
-            error = estimator.fit(vectors).summary.trainingCost
+            model = estimator.fit(vectors)
             taken = time.perf_counter() - started
-            best = (solver, taken, error) if best is None or taken < best[1] else best
+            best = (solver, taken, model) if best is None or taken < best[1] else best
         done.set()
         lost.cancel()
     return best

@@ -1,26 +1,26 @@
-"""DBSCAN at 100 million rows, and its cost model against runs and against a plan for 10 billion."""
+"""DBSCAN at 500 million rows, and its cost model against runs and against a plan for 10 billion."""
 
 import json
 import math
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
-import pyarrow.compute
-import pyarrow.dataset
 import pyarrow.parquet as pq
 from cardume.data.blocks import Rows
 from cardume.data.tiling import sample_size, tile_loads, tiles_needed
 from cardume.spatial.partition import plan_partition
 from datasets import skewed, skewed_eps
-from harness import CORES, command, heading, row, times
+from harness import CORES, heading, row, times
 
 _CHUNK = 5_000_000
-_ROW_BYTES = 24  # id, x0, x1
+_ROW_BYTES = 24  # as tiles are planned for two features
 _CHECKED = 300
 
 
@@ -34,15 +34,14 @@ def _write(path, rows):
             )
 
 
-def run_watched(*arguments):
+def run_watched(*arguments, master=("--master", f"local[{CORES}]")):
     """Seconds, and the peak memory of all its processes together, in GB."""
     words = [
         sys.executable,
         "-m",
         "cardume",
         *map(str, arguments),
-        "--master",
-        f"local[{CORES}]",
+        *master,
         "--overwrite",
     ]
     started, peak = time.perf_counter(), 0
@@ -57,34 +56,37 @@ def run_watched(*arguments):
     return time.perf_counter() - started, peak / 1e9
 
 
-def _run_warm(job, repeats):
-    """In a session that is already running. The first runs of all bring its JVM up to pace."""
-    for _ in range(repeats + 2 * (repeats > 1)):
-        started = time.perf_counter()
-        command(*job)
-        yield time.perf_counter() - started
+def _around_a_sample(folder, eps):
+    """Return some rows of each role from all over the result, and every row within 2·eps of one in x."""
+    files, random = sorted(folder.glob("part-*")), np.random.default_rng(0)
+    columns = ["x0", "x1", "cluster", "role"]
+    heads = pd.concat(
+        next(pq.ParquetFile(file).iter_batches(2000, columns=columns)).to_pandas() for file in files
+    )
+    sample = heads.groupby("role").sample(_CHECKED // 3, random_state=random)
+    centres = np.sort(sample.x0)
+    strips = []
+    for file in files:
+        table = pq.read_table(file, columns=columns, read_dictionary=["role"])
+        x = table["x0"].to_numpy()
+        above = centres[np.searchsorted(centres, x - 2 * eps).clip(max=len(centres) - 1)]
+        strips.append(table.filter(abs(above - x) <= 2 * eps).to_pandas())
+    return sample, pd.concat(strips).sort_values("x0")
 
 
 def _check_by_brute_force(folder, eps, min_points):
-    """Rows of each role, against every row of the result."""
-    result = pyarrow.dataset.dataset(folder)
-    table = result.to_table(["x0", "x1", "cluster"])
-    x, y, cluster = (column.to_numpy() for column in table.columns)
-    core = pa.compute.equal(result.to_table(["role"])["role"], "core").to_numpy()
-    random = np.random.default_rng(0)
-    some = random.integers(len(x), size=100_000)
-    kinds = core[some], ~core[some] & (cluster[some] >= 0), cluster[some] < 0
-    for at in np.concatenate([some[kind][: _CHECKED // 3] for kind in kinds]):
-        strip = np.flatnonzero((x >= x[at] - 2 * eps) & (x <= x[at] + 2 * eps))
-        apart = np.sqrt((x[strip] - x[at]) ** 2 + (y[strip] - y[at]) ** 2)
-        near, apart = strip[apart <= eps], apart[apart <= eps]
-        assert core[at] == (len(near) >= min_points), "a wrong core flag"
-        cores = near[core[near]]
-        if core[at]:
-            assert set(cluster[cores]) == {cluster[at]}, "neighbouring cores in two clusters"
+    sample, strips = _around_a_sample(folder, eps)
+    for x, y, cluster, role in sample.itertuples(index=False):
+        strip = strips[slice(*strips.x0.searchsorted([x - 2 * eps, x + 2 * eps]))]
+        apart = np.sqrt((strip.x0 - x) ** 2 + (strip.x1 - y) ** 2).to_numpy()
+        assert (role == "core") == (np.sum(apart <= eps) >= min_points), "a wrong core flag"
+        is_near_core = (apart <= eps) & (strip.role == "core").to_numpy()
+        clusters = strip.cluster.to_numpy()[is_near_core]
+        if role == "core":
+            assert set(clusters) == {cluster}, "neighbouring cores in two clusters"
         else:
-            nearest = cluster[cores[apart[core[near]].argmin()]] if len(cores) else -1
-            assert cluster[at] == nearest, "a wrong border or noise row"
+            nearest = clusters[apart[is_near_core].argmin()] if len(clusters) else -1
+            assert cluster == nearest, "a wrong border or noise row"
 
 
 def _modelled(rows, slots):
@@ -104,34 +106,27 @@ def _modelled(rows, slots):
 
 
 def scale(bench):
-    runs, warm = [], []
-    for rows in (10_000_000, 100_000_000):
-        source, out, eps = (
-            bench.scratch / "many.parquet",
-            bench.scratch / "out",
-            skewed_eps(rows, 2),
-        )
+    heading(
+        "Skewed 2-D rows, as new processes on Spark",
+        "rows", "seconds", "of the row above", "peak memory, GB", "clusters",
+    )  # fmt: skip
+    runs = []
+    source, out = bench.scratch / "many.parquet", bench.scratch / "out"
+    for rows in (10_000_000, 100_000_000, 500_000_000):
+        eps = skewed_eps(rows, 2)
         _write(source, rows)
         job = ["dbscan", source, out, "--features", "x*", "--eps", eps, "--min-points", 10]
         if not runs:
             run_watched(*job)  # compiles the kernels
-        runs.append((rows, *run_watched(*job), json.loads((out / "summary.json").read_text())))
-        warm.append(np.median(list(_run_warm(job, 3 if len(runs) == 1 else 1))[-3:]))
+        shutil.rmtree(out)
+        # The largest input does not fit in memory, and must turn to Spark by itself.
+        seconds, peak = run_watched(*job, master=()) if rows > 10**8 else run_watched(*job)
+        summary = json.loads((out / "summary.json").read_text())
+        assert (summary["engine"], summary["rows"]) == ("spark", rows)
         _check_by_brute_force(out / "rows", eps, 10)
-
-    heading(
-        "Skewed 2-D rows",
-        "rows",
-        "from a cold start, s",
-        "of 10M's",
-        "peak memory, GB",
-        "warm, s",
-        "of 10M's",
-        "clusters",
-    )
-    for (rows, seconds, peak, summary), taken in zip(runs, warm, strict=True):
-        cold = seconds, times(seconds / runs[0][1]), peak
-        row(f"{rows:,}", *cold, taken, times(taken / warm[0]), f"{summary['clusters']:,}")
+        ratio = times(seconds / runs[-1][1]) if runs else ""
+        row(f"{rows:,}", seconds, ratio, peak, f"{summary['clusters']:,}")
+        runs.append((rows, seconds, peak, summary))
 
     heading(
         "The cost model",

@@ -50,7 +50,7 @@ class DBSCAN(DBSCANInit, Stage, Estimator["DBSCANModel"]):
         Returns
         -------
         DataFrame
-            The rows in any order, with `predictionCol` (-1 for noise) and `roleCol` ("core",
+            The rows in their order, with `predictionCol` (-1 for noise) and `roleCol` ("core",
             "border" or "noise").
         """
         return self._cluster(dataset)[0]

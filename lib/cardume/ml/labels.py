@@ -37,7 +37,7 @@ class _Labelling(Stage, Transformer):
         Returns
         -------
         DataFrame
-            The rows in any order, with `predictionCol` and the stage's other added columns. With
+            The rows in their order, with `predictionCol` and the stage's other added columns. With
             `edgeCols`, the columns are `node`, `side` if the graph is bipartite, and the added
             ones.
         """
