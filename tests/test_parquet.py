@@ -13,6 +13,7 @@ import pytest
 from arrow_files import CLUSTER, labelled, opened, read, row_files
 from cardume.errors import CardumeError, InputError
 from cardume.io import nested
+from cardume.io.hive import KEY_TYPES
 from cardume.io.read.columnar import common as columnar
 from cardume.io.read.columnar.orc import open_orc
 from cardume.io.read.folder_keys import key_scalar, key_schema
@@ -40,7 +41,9 @@ def test_random_tables_come_back_unchanged(tmp_path_factory, table):
         reject()
     for keys in [(), ("cluster",)]:
         result = pq.read_table(labelled(source, folder / f"out{len(keys)}", keys))
-        result = result.drop_columns("cluster")
+        metadata = dict(result.schema.metadata)
+        assert (metadata.pop(KEY_TYPES, None) is not None) == bool(keys)
+        result = result.drop_columns("cluster").replace_schema_metadata(metadata)
         assert result.schema.equals(expected.schema, check_metadata=True)
         assert result.to_pylist() == expected.to_pylist()
 

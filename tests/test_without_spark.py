@@ -159,3 +159,36 @@ def test_listing(tmp_path, pattern, expected):
     files = files_in(storage, matches(storage, f"{tmp_path}/{pattern}".rstrip("/")))
     assert [os.path.relpath(file.path, tmp_path) for file in files] == expected
     assert pattern or files[-1].keys == {"day": "2", "x": "a/b"}
+
+
+def test_a_named_range_index_stays_with_its_rows(run, tmp_path):
+    frame = pd.DataFrame({"x": [0.0, 9, 0.5]}, index=pd.RangeIndex(100, 106, 2, name="id"))
+    frame.to_parquet(tmp_path / "in.parquet", row_group_size=2)
+    options = ["--features", "*", "--eps", "1", "--min-points", "2", "--partition-by", "cluster"]
+    assert run("dbscan", tmp_path / "in.parquet", tmp_path / "out", *options)[0] == 0
+    rows = pd.read_parquet(tmp_path / "out/rows").sort_index()
+    pd.testing.assert_frame_equal(rows[["x"]], frame)
+    assert list(rows.cluster) == [0, -1, 0]
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv", "json"])
+def test_a_partitioned_result_is_read_again(run, tmp_path, file_format):
+    table = {"x": [1, 2, 9], "flag": [True, True, False], "code": ["7", "8", "8"]}
+    pq.write_table(pa.table(table), tmp_path / "in.parquet")
+    options = ["--features", "x", "--k", "2", "--format", file_format]
+    first = [tmp_path / "in.parquet", tmp_path / "out", *options, "--partition-by", "x,flag,code"]
+    assert run("hierarchical", *first)[0] == run("report", tmp_path / "out")[0] == 0
+    assert run("cut", tmp_path / "out", tmp_path / "cut", "--k", "3")[0] == 0
+    rows = pq.read_table(tmp_path / "cut/rows").sort_by("x")
+    assert sorted(rows["cluster"].to_pylist()) == [0, 1, 2]
+    assert rows["x"].to_pylist() == table["x"]
+    assert file_format != "parquet" or rows.select(list(table)).equals(pa.table(table))
+
+
+def test_a_medoids_row_of_any_types_is_written_as_csv(run, tmp_path):
+    table = pa.table({"x": [1.0], "key": pa.array([bytes(16)], pa.uuid())})
+    pq.write_table(table, tmp_path / "in.parquet")
+    options = ["--features", "x", "--k", "1", "--format", "csv"]
+    assert run("kmedoids", tmp_path / "in.parquet", tmp_path / "out", *options)[0] == 0
+    (medoid,) = pd.read_csv(tmp_path / "out/clusters/part-00000.csv").medoid_key
+    assert medoid == "00000000-0000-0000-0000-000000000000"

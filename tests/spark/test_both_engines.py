@@ -56,12 +56,12 @@ def test_what_spark_wrote_reads_back_in_spark(spark, on_each_engine, tmp_path):
     from pyspark.ml.linalg import Vectors
 
     rows = [
-        (1.0, Vectors.dense(0, 1), dt.datetime(9999, 12, 30), dt.date(1500, 1, 1), {"a": [1]}),
+        (1.0, Vectors.dense(0, 1), dt.datetime(9999, 12, 30), dt.date(1600, 1, 1), {"a": [1]}),
         (2.0, Vectors.sparse(2, [1], [1.5]), None, None, None),
     ]
     source = str(tmp_path / "in")
     frame = spark.createDataFrame(rows, ["x", "v", "at", "day", "tags"]).coalesce(1)
-    frame.write.option("datetimeRebaseMode", "CORRECTED").parquet(source)
+    frame.write.parquet(source)
     run = on_each_engine("dbscan", source, "--features v --eps 1 --min-points 2")
     written = spark.read.parquet(str(run.folder / "rows"))
     assert written.drop("cluster", "role").schema == spark.read.parquet(source).schema

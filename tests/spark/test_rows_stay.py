@@ -125,6 +125,24 @@ def test_where_with_or_reads_every_folder(cardume, tmp_path):
     assert rows[["x", "day"]].to_numpy().tolist() == [[1, 1], [1, 2], [2, 2]]
 
 
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ("country IN ('Peru', 'Trinidad and Tobago') and x > 0", 2),
+        ("t >= '2024-01-01T10:30:00' AND x > 0", 1),
+        ("hash(*) = hash(x, y, country, t)", 4),
+    ],
+)
+def test_where_means_what_it_does_in_spark(cardume, tmp_path, condition, rows):
+    for country, hour in (("Peru", 10), ("Trinidad and Tobago", 11)):
+        (folder := tmp_path / f"in/country={country}/t=2024-01-01 {hour}%3A00%3A00").mkdir(
+            parents=True
+        )
+        pd.DataFrame({"x": [0.0, 1.0], "y": 2}).to_parquet(folder / "0.parquet")
+    run = cardume("dbscan", tmp_path / "in", "--features x --eps 1", ["--where", condition])
+    assert len(run.table()) == rows
+
+
 def test_sparks_reader_serves_the_paths_that_tasks_cannot_open(cardume, tmp_path, monkeypatch):
     monkeypatch.setattr("cardume.io.inputs.locate_with_arrow", lambda *_: None)
     for key in ("007", "7"):

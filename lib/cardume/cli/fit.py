@@ -17,6 +17,7 @@ from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON
 from cardume.progress import Timer
 from cardume.run.fit import FitRequest, fit
 
+_OF_EDGES = {"distance": pa.float64(), "similarity": pa.float64()}
 _BYTES_PER_EDGE = 150  # on threads
 
 
@@ -61,4 +62,4 @@ def _open(
     if points.layout.id is None:
         return opened, points, opened.table.schema
     node = opened.table.fields.schema.field(points.layout.id).type
-    return opened, points, pa.schema({"source": node, "target": node})
+    return opened, points, pa.schema({"source": node, "target": node, **_OF_EDGES})

@@ -46,8 +46,10 @@ def open_points(
 ) -> tuple[OpenedInput, TableSource]:
     """Open a location as a source of the points that the options in `values` describe."""
     columns = Columns.from_values(values)
-    weight = [columns.weight] if columns.weight else []
-    opened = open_input(spark, location, values, [*(columns.features or ()), *weight])
+    numeric = [columns.weight, None if isinstance(values.get("time_eps"), str) else columns.time]
+    opened = open_input(
+        spark, location, values, [*(columns.features or ()), *filter(None, numeric)]
+    )
     if columns.features == []:  # as the summary of a graph's result has it
         position = opened.table.schema.names.index(columns.id) if columns.id else None
         return opened, TableSource(opened.table, replace(NO_FEATURES, id=position), location)

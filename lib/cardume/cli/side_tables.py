@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name
-from cardume.data.number_format import as_floats
+from cardume.data.number_format import NumberFormat, as_floats
 from cardume.engine.sessions import Session
 from cardume.errors import InputError
 from cardume.io.inputs import open_location
@@ -56,7 +56,11 @@ def read_centres(spark: Session, location: str, layout: Layout) -> Floats:
         names = table.schema.names
         lines = table.head(range(len(names)), _MAX_CENTRES + 1)
         if "cluster" in names and "cluster" not in layout.names:
-            lines = lines.take(np.argsort(as_floats(lines["cluster"]), kind="stable"))
+            text = lines["cluster"].combine_chunks().cast(pa.string())
+            numbers = as_floats(
+                NumberFormat("cluster").parse(text).numbers
+            )  # words keep their order
+            lines = lines.take(np.argsort(numbers, kind="stable"))
         at_hand = MemoryTable(
             schema=lines.schema, number_formats=table.number_formats, load=lines.to_batches
         )

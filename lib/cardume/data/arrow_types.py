@@ -27,6 +27,8 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return pa.string()
     if kind in (pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
         return pa.binary()
+    if types.is_decimal(kind) and kind.bit_width < 128:
+        return pa.decimal128(kind.precision, kind.scale)
     return {pa.float16(): pa.float32(), pa.date64(): pa.date32()}.get(kind, kind)
 
 

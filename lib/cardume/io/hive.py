@@ -7,6 +7,7 @@ from cardume.errors import InputError
 
 NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 EMPTY_KEY = "__EMPTY_STRING__"  # Spark refuses a folder named `key=`, and Hive would write null
+KEY_TYPES = b"cardume.partition_keys"  # in a file's metadata: the schema of its folders' keys
 
 _LONGEST_NAME = 255  # bytes, on most file systems
 _UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")

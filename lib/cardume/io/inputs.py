@@ -15,10 +15,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from cardume.data.names import normalise_name, split_terms
 from cardume.engine.dataset import Dataset
 from cardume.engine.sessions import Session
 from cardume.engine.threads import ThreadDataset
-from cardume.errors import CardumeError, InputError, SparkNeeded, root_cause
+from cardume.errors import CardumeError, InputError, SparkNeeded, raised_by_worker, root_cause
 from cardume.io.read.columnar.common import for_each_file
 from cardume.io.read.folder_keys import key_schema
 from cardume.io.read.formats import COMPRESSED, format_of
@@ -30,7 +31,7 @@ from cardume.io.read.split_table import SplitTable
 from cardume.io.read.splits import InputFile, Splits
 from cardume.io.read.table import InputTable
 from cardume.io.read.text.csv_files import read_chunks, read_delimited_files
-from cardume.io.read.text.dialect import ReadOptions
+from cardume.io.read.text.dialect import ReadOptions, find_number_formats
 from cardume.io.storage.base import Storage
 from cardume.io.storage.local import LocalStorage
 from cardume.io.storage.locations import canonical_uris, locate_with_arrow
@@ -39,7 +40,10 @@ from cardume.numeric.parallel import cores
 
 TABLE_PREFIX = "table:"
 _HADOOP_CODECS = (".deflate", ".lz4", ".snappy")  # in framings of its own
-_OF_SPARKS_SCAN = re.compile(r"\b(input_file_|_metadata\b)", re.IGNORECASE)  # in a condition
+_OF_SPARKS_SCAN = re.compile(
+    r"\binput_file_|\b_metadata\b|[(,.]\s*\*\s*[,)]", re.IGNORECASE
+)  # in a condition
+_COLLATED = b'"__COLLATIONS"'  # in the schema that Spark stores
 _HEAD_BYTES = 2**16
 _BYTES_PER_CELL = 6  # of text, at the least that is usual
 _COMPRESSION = 6  # how many times text grows when it is unpacked
@@ -89,6 +93,9 @@ def _as_input_error(doing: str) -> Iterator[None]:
     except SparkNeeded:
         raise
     except Exception as error:
+        on_executor = raised_by_worker(error)
+        if on_executor and not isinstance(on_executor, InputError):
+            raise on_executor from error  # the cluster is at fault, not the input
         cause = str(error) if isinstance(error, CardumeError) else root_cause(error)
         raise InputError(f"{doing}: {cause}") from error
 
@@ -172,20 +179,40 @@ class _Opener:
                 raise SparkNeeded(f"only Hadoop unpacks its {codec} files")
             return None
         kind = format_of(uris, lambda: next(read_chunks(files[0], _HEAD_BYTES), b""), self.reading)
-        needs_scan = _OF_SPARKS_SCAN.search(self.reading.where or "")
-        if kind == "parquet" and not needs_scan and self._tasks_see(files[0].system, files[0].path):
-            return self._parquet(files)
+        with_arrow = kind == "parquet" and not _OF_SPARKS_SCAN.search(self.reading.where or "")
+        with_arrow = with_arrow and self._tasks_see(files[0].system, files[0].path)
+        if with_arrow and (in_splits := self._parquet(files)):
+            return in_splits
         if self.spark is None:
-            return OpenedInput(self._on_threads(kind, files), uris, files)
+            return OpenedInput(
+                self._with_key_numbers(self._on_threads(kind, files), files), uris, files
+            )
         from cardume.io.spark.reader import open_files
 
-        opened = open_files(self.spark, location, uris, kind, self.reading, self.wanted)
-        return OpenedInput(*opened, listed=() if self.reading.where and files[0].keys else files)
+        table, _ = open_files(self.spark, location, uris, kind, self.reading, self.wanted)
+        listed = () if self.reading.where and files[0].keys else files  # some may never be read
+        return OpenedInput(self._with_key_numbers(table, files), uris, listed)
 
-    def _parquet(self, files: list[InputFile]) -> OpenedInput:
-        from cardume.io.read.columnar.parquet import open_parquet
+    def _with_key_numbers(self, table: InputTable, files: list[InputFile]) -> InputTable:
+        """Return the table with the formats of the folders' keys that are named, if they are text."""
+        names = table.schema.names
+        named = {
+            normalise_name(term) for value in self.wanted for term in split_terms(value, names)
+        }
+        samples = {
+            at: (key.name, pa.array([file.keys.get(key.name) for file in files], pa.string()))
+            for at, key in enumerate(table.schema)
+            if key.name in files[0].keys
+            and key.type == pa.string()
+            and normalise_name(key.name) in named
+        }
+        formats = find_number_formats(samples, self.reading, comma_free=True)
+        return replace(table, number_formats={**formats, **table.number_formats})
 
-        keys = key_schema([file.keys for file in files])
+    def _parquet(self, files: list[InputFile]) -> OpenedInput | None:
+        from cardume.io.read.columnar.parquet import open_parquet, recorded_keys
+
+        keys = key_schema([file.keys for file in files], recorded_keys(files[0]))
         where = self.reading.where
         matching = files
         if self.spark and where:
@@ -194,6 +221,8 @@ class _Opener:
             matching, all_rows_match = files_that_may_match(self.spark, files, keys, where)
             where = None if all_rows_match else where
         found = open_parquet(matching or files[:1], keys)
+        if where and _COLLATED in b"".join((found.schema.metadata or {}).values()):
+            return None  # only Spark's reader compares such text by its collation
         table = self._split_table(found if matching else replace(found, splits=[]), where)
         return OpenedInput(table, [file.uri for file in files], matching)
 
@@ -235,6 +264,7 @@ class _Opener:
                 distribute = RowFilter(self.spark, found.schema, where)
         table = SplitTable(
             schema=found.schema,
+            unlisted=found.unlisted,
             most_rows=sum(split.rows for split in found.splits),
             parts=plan_parts(found.splits, slots),
             task_slots=slots,

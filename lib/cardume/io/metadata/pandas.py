@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,37 @@ def updated(schema: pa.Schema, sources: Sequence[pa.Schema]) -> bytes | None:
     columns = [entries.get(field.name) or _entry(field, len(levels)) for field in schema]
     changes = {"index_columns": index, "column_indexes": levels, "columns": columns}
     return json.dumps(first | changes).encode()
+
+
+class NamedRange(NamedTuple):
+    """A RangeIndex that has a name, and so identifies the rows. It is stored only as metadata."""
+
+    name: str
+    start: int
+    step: int
+
+    def values(self, first: int, count: int) -> pa.Array:
+        """Return the index of `count` rows of the file, from the row `first` on."""
+        return pa.array(self.start + self.step * np.arange(first, first + count))
+
+
+def with_index_column(schema: pa.Schema, rows: int) -> tuple[pa.Schema, NamedRange | None]:
+    """Return a file's schema with a named RangeIndex as a column, which then stays with its rows."""
+    found = _parse(schema) or {"index_columns": []}
+    level = found["index_columns"][0] if len(found["index_columns"]) == 1 else None
+    if not (isinstance(level, dict) and isinstance(level["name"], str)):
+        return schema, None
+    if (
+        level["name"] in schema.names
+        or len(range(level["start"], level["stop"], level["step"])) != rows
+    ):
+        return schema, None
+    field = pa.field(level["name"], pa.int64())
+    changes = {"index_columns": [field.name], "columns": [*found["columns"], _entry(field, 1)]}
+    metadata = schema.metadata | {KEY: json.dumps(found | changes)}
+    return schema.append(field).with_metadata(metadata), NamedRange(
+        field.name, level["start"], level["step"]
+    )
 
 
 def without_range_index(schema: pa.Schema) -> pa.Schema:

@@ -18,7 +18,7 @@ from cardume.data.names import normalise_name, position_of, split_terms
 from cardume.data.number_format import NumberFormat
 from cardume.data.times import TimeParser
 from cardume.errors import InputError
-from cardume.io.read.fields import is_struct_field
+from cardume.io.read.fields import is_unlisted
 from cardume.metrics import DEFAULT_METRIC, Metric
 from cardume.spelling import spell
 
@@ -174,7 +174,7 @@ def refuse_clashes(names: Sequence[str], added: Sequence[str], remedy: str) -> N
 
 def matches_glob(field: pa.Field, term: str) -> bool:
     """Return whether the glob matches the column. Only one with a dot reaches into structs."""
-    is_within_reach = "." in term or not is_struct_field(field)
+    is_within_reach = "." in term or not is_unlisted(field)
     return is_within_reach and fnmatchcase(normalise_name(field.name), normalise_name(term))
 
 

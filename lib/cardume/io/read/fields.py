@@ -11,7 +11,7 @@ from cardume.data.arrow_types import is_vector, plain, plain_type
 
 Path = tuple[int, ...]  # a column's position, and then that of the field within each struct
 
-_IN_STRUCT = {b"in_struct": b""}
+_UNLISTED = {b"unlisted": b""}
 
 
 class Fields(NamedTuple):
@@ -21,9 +21,17 @@ class Fields(NamedTuple):
     paths: list[Path]
 
     @classmethod
-    def of(cls, table: pa.Schema) -> "Fields":
+    def of(cls, table: pa.Schema, unlisted: frozenset[str] = frozenset()) -> "Fields":
         """Return the fields of a table. A column hides a struct's field of the same name."""
-        found = [(pa.field(f.name, plain_type(f.type)), (at,)) for at, f in enumerate(table)]
+        found = [
+            (
+                pa.field(
+                    f.name, plain_type(f.type), True, _UNLISTED if f.name in unlisted else None
+                ),
+                (at,),
+            )
+            for at, f in enumerate(table)
+        ]
         nested = [inner for field, path in found for inner in _within(field, path)]
         names = set(table.names)
         listed = [*found, *((field, path) for field, path in nested if field.name not in names)]
@@ -54,14 +62,14 @@ class Fields(NamedTuple):
         return by_position(columns) if columns else batch.select([])
 
 
-def is_struct_field(field: pa.Field) -> bool:
-    """Return whether a field of `Fields` lies within a struct."""
-    return field.metadata == _IN_STRUCT
+def is_unlisted(field: pa.Field) -> bool:
+    """Return whether a field of `Fields` lies within a struct, or is otherwise no column to a glob."""
+    return field.metadata == _UNLISTED
 
 
 def _within(outer: pa.Field, path: Path) -> Iterator[tuple[pa.Field, Path]]:
     if pa.types.is_struct(outer.type) and not is_vector(outer.type):
         for at, inner in enumerate(outer.type):
-            field = pa.field(f"{outer.name}.{inner.name}", plain_type(inner.type), True, _IN_STRUCT)
+            field = pa.field(f"{outer.name}.{inner.name}", plain_type(inner.type), True, _UNLISTED)
             yield field, (*path, at)
             yield from _within(field, (*path, at))

@@ -2,7 +2,9 @@
 
 import datetime
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -10,11 +12,16 @@ import pyarrow as pa
 
 from cardume.errors import InputError
 
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{0,5}[1-9])?")  # as Spark spells it
 
-def key_schema(files: Sequence[Mapping[str, str | None]]) -> pa.Schema:
+
+def key_schema(
+    files: Sequence[Mapping[str, str | None]], recorded: pa.Schema | None = None
+) -> pa.Schema:
     """Return the keys of the files' folders as columns, in the types that Spark would infer.
 
     A key is a number or a date only if every folder spells it as one, so `007` and `7` stay apart.
+    Types that the files' writer has `recorded` come first, if they fit.
     """
     names = list(files[0]) if files else []
     for keys in files:
@@ -23,7 +30,10 @@ def key_schema(files: Sequence[Mapping[str, str | None]]) -> pa.Schema:
                 f"some files are in {_layout(names)} and others in {_layout(list(keys))}; "
                 "give folders that are partitioned alike"
             )
-    return pa.schema((name, _key_type({keys[name] for keys in files})) for name in names)
+    known = dict(zip(recorded.names, recorded.types, strict=True)) if recorded else {}
+    return pa.schema(
+        (name, _key_type({keys[name] for keys in files}, known.get(name))) for name in names
+    )
 
 
 def key_scalar(text: str | None, type: pa.DataType) -> pa.Scalar:
@@ -35,8 +45,11 @@ def _layout(names: Sequence[str]) -> str:
     return "/".join(f"{name}=…" for name in names) or "no key=value folder"
 
 
-def _key_type(values: set[str | None]) -> pa.DataType:
+def _key_type(values: set[str | None], recorded: pa.DataType | None) -> pa.DataType:
     texts = [text for text in values if text is not None]
+    if recorded is not None:
+        with suppress(pa.ArrowException):
+            return pa.array(texts, pa.string()).cast(recorded).type
     if not texts:
         return pa.string()
     if numbers := _parse_all(texts, int, lambda number, text: str(number) == text):
@@ -49,6 +62,8 @@ def _key_type(values: set[str | None]) -> pa.DataType:
         return pa.float64()
     if _parse_all(texts, datetime.date.fromisoformat, lambda day, text: str(day) == text):
         return pa.date32()
+    if all(map(_TIMESTAMP.fullmatch, texts)):
+        return _key_type(values, pa.timestamp("us")) if recorded is None else pa.string()
     return pa.string()
 
 

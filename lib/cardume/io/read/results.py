@@ -38,7 +38,10 @@ def read_driver_table(output: Output, name: str, file_format: str, wanted: list[
                 pa.BufferReader(data), parse_options=lines, convert_options=as_text
             )
         else:
-            table = pa.Table.from_pylist([json.loads(line) for line in data.splitlines()])
+            rows = map(json.loads, data.splitlines())
+            table = pa.Table.from_pylist(
+                [{key: row[key] for key in wanted if key in row} for row in rows]
+            )
         tables.append(table.select([column for column in wanted if column in table.column_names]))
     if not tables:
         raise InputError(f"{output.storage.uri(folder)} is missing")

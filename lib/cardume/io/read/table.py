@@ -30,12 +30,13 @@ class InputTable(ABC):
     # By position, the formats of the text columns that hold numbers.
     number_formats: Mapping[int, NumberFormat] = field(default_factory=dict)
     is_text: bool = False  # whether it comes from a file in which everything is text
+    unlisted: frozenset[str] = frozenset()  # columns that a glob without a dot passes over
     most_rows: int = 0  # that it may have, if Arrow reads it
 
     @cached_property
     def fields(self) -> Fields:
         """Return the columns, and the fields of structs."""
-        return Fields.of(self.schema)
+        return Fields.of(self.schema, self.unlisted)
 
     @property
     @abstractmethod

@@ -68,16 +68,15 @@ def _terms_on(spark: SparkSession, keys: pa.Schema, condition: str) -> str | Non
     with suppress(AnalysisException, ParseException):
         _require_only(spark, keys, condition)
         return condition
-    terms = _AND.split(condition)
-    if len(terms) > _MOST_TERMS or re.search(r"\bor\b|\bcase\b|--|/\*", condition, re.IGNORECASE):
+    joints = [found.span() for found in _AND.finditer(condition)]
+    if len(joints) >= _MOST_TERMS or re.search(r"\bor\b|\bcase\b|--|/\*", condition, re.IGNORECASE):
         return None  # an AND may then be within a larger term
     on_keys = []
-    for start, stop in combinations(range(len(terms) + 1), 2):
-        before, term = " AND ".join(terms[:start]), " AND ".join(terms[start:stop])
+    for left, right in combinations([(0, 0), *joints, (len(condition), 0)], 2):
+        before, term = condition[: left[0]], condition[left[1] : right[0]]
         with suppress(AnalysisException, ParseException):
-            if (
-                before
-            ):  # it parses alone only if the term starts outside quotes, brackets and BETWEEN
+            # What is before parses alone only if the term starts outside quotes, brackets and BETWEEN.
+            if before:
                 _parse(spark, before)
             _require_only(spark, keys, term)
             on_keys.append(f"({term})")

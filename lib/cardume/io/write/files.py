@@ -1,5 +1,6 @@
 """Writes a task's rows to files with Arrow, as Parquet, CSV or JSON Lines."""
 
+import base64
 import uuid
 import zlib
 from collections import Counter
@@ -12,6 +13,8 @@ import pyarrow as pa
 from pyarrow import fs as arrow_fs
 
 from cardume.errors import CardumeError, InputError
+from cardume.io import nested
+from cardume.io.hive import KEY_TYPES
 from cardume.io.metadata import pandas, spark
 from cardume.io.metadata.carry import schema_from
 from cardume.io.write import text
@@ -90,6 +93,11 @@ class RowFiles:
         if not self.partition_by:
             return self._write_file(self.folder, name, self.schema, batches)
         schema = pandas.without_range_index(with_columns(self.schema, [], self.partition_by))
+        keys = pa.schema(
+            (key, nested.value_type(self.schema.field(key).type)) for key in self.partition_by
+        )
+        recorded = {KEY_TYPES: base64.b64encode(keys.serialize())}
+        schema = schema.with_metadata((schema.metadata or {}) | recorded)
         rows = 0
         for folder, pieces in by_folder(batches, self.schema, self.partition_by):
             # Where letter case does not tell two folders apart, the checksum tells their files apart.

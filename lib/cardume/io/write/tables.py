@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from cardume.io.write.publish import Output
+from cardume.io.write.text import write_csv
 from cardume.numeric.arrays import Floats
 
 TREE_COLUMNS = {"left": np.int64, "right": np.int64, "height": np.float64, "leaves": np.int64}
@@ -23,7 +23,7 @@ def write_driver_table(
     if file_format == "parquet":
         pq.write_table(table, sink)
     elif file_format == "csv":
-        pyarrow.csv.write_csv(table, sink)
+        write_csv(sink, table.schema, table.to_batches())
     else:
         for batch in table.to_batches(10_000):
             sink.write("".join(_json_line(row) for row in batch.to_pylist()).encode())

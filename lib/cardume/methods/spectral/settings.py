@@ -11,7 +11,9 @@ SPECTRAL_K = Option(
     "k",
     Kind(
         "a whole number from 1 to 2,000, or auto",
-        lambda value: value if value == "auto" else whole_number(1, 2_000).convert(value),
+        lambda value: (
+            "auto" if str(value).lower() == "auto" else whole_number(1, 2_000).convert(value)
+        ),
         "N|auto",
         "int | str",
     ),

@@ -1,15 +1,18 @@
 """Opens Parquet files as splits, which keep every type and the files' metadata."""
 
+import base64
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cardume.errors import InputError
 from cardume.io import nested
-from cardume.io.metadata import geometry
+from cardume.io.hive import KEY_TYPES
+from cardume.io.metadata import geometry, pandas
 from cardume.io.read.columnar.calendars import as_proleptic, legacy_calendar
 from cardume.io.read.columnar.common import batch_rows, for_each_file, reading, row_bytes
 from cardume.io.read.columnar.merging import conform, merge_schemas
@@ -27,9 +30,21 @@ def open_parquet(files: Sequence[InputFile], keys: pa.Schema) -> Splits:
     schema = merge_schemas({file.uri: footer.schema for file, footer in footers}, keys)
     width = row_bytes(schema, [file for file, footer in footers if any(footer.rows)], _first_rows)
     splits = [
-        split for file, footer in footers for split in _cut(_Source(file, keys), footer, width)
+        split
+        for file, footer in footers
+        for split in _cut(_Source(file, keys, footer.index), footer, width)
     ]
-    return Splits(schema, splits, [file.uri for file in files])
+    unlisted = frozenset(footer.index.name for _, footer in footers if footer.index)
+    return Splits(schema, splits, [file.uri for file in files], unlisted)
+
+
+def recorded_keys(file: InputFile) -> pa.Schema | None:
+    """Return the types of the keys of a file's folders, if we wrote the file and so recorded them."""
+    if file.keys:
+        with suppress(InputError, KeyError), _opened(file) as parquet:  # it may never need reading
+            stored = base64.b64decode((parquet.metadata.metadata or {})[KEY_TYPES])
+            return pa.ipc.read_schema(pa.py_buffer(stored))
+    return None
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,7 @@ class _Footer:
     schema: pa.Schema
     rows: list[int]
     sizes: list[int]
+    index: pandas.NamedRange | None  # which the schema has as its last column
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +63,7 @@ class _Source:
 
     file: InputFile
     keys: pa.Schema
+    index: pandas.NamedRange | None
 
 
 @dataclass(frozen=True)
@@ -55,16 +72,21 @@ class ParquetSplit:
 
     source: _Source
     groups: range
+    first_row: int
     rows: int
     size: int
 
     def read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Yield the columns of `schema`. Each batch is read from the file as it was listed."""
         file = self.source.file
+        row = self.first_row
         file.confirm_unchanged()
         with _opened(file, _metadata(self.source)) as parquet:
             for columns, rows in self._read_stored(parquet, schema):
                 file.confirm_unchanged()
+                if index := self.source.index:
+                    columns[index.name] = index.values(row, rows)
+                row += rows
                 yield conform(columns, rows, schema, file, self.source.keys)
         file.confirm_unchanged()
 
@@ -115,10 +137,12 @@ def _metadata(source: _Source) -> pq.FileMetaData:
 def _read_footer(file: InputFile) -> _Footer:
     with _opened(file) as parquet:
         groups = [parquet.metadata.row_group(at) for at in range(parquet.num_row_groups)]
+        schema, index = pandas.with_index_column(_stored_schema(parquet), parquet.metadata.num_rows)
         return _Footer(
-            as_proleptic(_stored_schema(parquet)),
+            as_proleptic(schema),
             [group.num_rows for group in groups],
             [group.total_byte_size for group in groups],
+            index,
         )
 
 
@@ -132,7 +156,8 @@ def _stored_schema(parquet: pq.ParquetFile) -> pa.Schema:
     ]
     # The footer's own keys count too: Arrow hides those that were added after its stored schema.
     metadata = (parquet.metadata.metadata or {}) | (schema.metadata or {})
-    metadata.pop(b"ARROW:schema", None)
+    for key in (b"ARROW:schema", KEY_TYPES):
+        metadata.pop(key, None)
     return pa.schema(fields, metadata or None)
 
 
@@ -170,12 +195,14 @@ def _cut(source: _Source, footer: _Footer, width: float) -> Iterator[ParquetSpli
     sizes = [
         max(size, round(rows * width)) for rows, size in zip(footer.rows, footer.sizes, strict=True)
     ]
+    first_row = 0
     start = 0
     size = 0
     for stop in range(1, len(sizes) + 1):
         size += sizes[stop - 1]
         if stop == len(sizes) or size + sizes[stop] > _TINY_BYTES:
             if rows := sum(footer.rows[start:stop]):
-                yield ParquetSplit(source, range(start, stop), rows, size)
+                yield ParquetSplit(source, range(start, stop), first_row, rows, size)
+            first_row += rows
             start = stop
             size = 0
