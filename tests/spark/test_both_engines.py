@@ -115,7 +115,8 @@ def test_the_stages_take_struct_fields_and_numbers_in_text(spark):
     rows = [((0.0, 0.0), "0"), ((0.0, 0.5), "0"), ((0.0, 0.5), "40")]
     frame = spark.createDataFrame(rows, "p struct<a double, b double>, z1 string")
     stage = DBSCAN(eps=1, minPoints=2, featuresCol=["p.*", "z*"], partitions=2)
-    assert [row.prediction for row in stage.fitTransform(frame).collect()] == [0, 0, -1]
+    labelled = stage.fitTransform(frame).orderBy("p", "z1")
+    assert [row.prediction for row in labelled.collect()] == [0, 0, -1]
     stage.unpersist()
     model = KMeans(k=2, featuresCol=["p.a", "p.b", "z1"]).fit(frame)
     assert [row.prediction for row in model.transform(frame).collect()] == [0, 0, 1]
