@@ -25,7 +25,11 @@ class InputFile:
     def confirm_unchanged(self) -> None:
         """Raise if the file has been rewritten or deleted since it was listed."""
         now = self.system.get_file_info(self.path)
-        if (now.size, now.mtime_ns) != (self.size, self.modified):
+        times = {self.modified}
+        if self.modified and not isinstance(self.system, arrow_fs.LocalFileSystem):
+            # An object store may list milliseconds, yet give one object's time in whole seconds.
+            times.add(self.modified - self.modified % 10**9)
+        if now.size != self.size or now.mtime_ns not in times:
             raise CardumeError(
                 f"{self.uri} changed during the run; run again when nothing is writing to it"
             )

@@ -12,7 +12,7 @@ from cardume.engine.spark.session import is_connect
 from cardume.io.storage.base import Storage
 
 _ATOMIC_SCHEMES = {"hdfs", "viewfs", "webhdfs", "swebhdfs", "ofs"}
-_NOT_THE_USERS = re.compile(r"-default\.xml$|^Set by Spark( to default values| from AWS_.*)?$")
+_NOT_THE_USERS = re.compile(r"-default\.xml$|^Set by Spark( to default values| .*from AWS_\w+)?$")
 
 
 @contextmanager
