@@ -233,9 +233,9 @@ def test_sizes_and_centres():
 
 
 def test_a_tile_that_comes_back_different_is_noticed():
-    from cardume.methods.dbscan.tiles import ClusteredTile, TileNumbers, relabel
+    from cardume.methods.dbscan.tiles import LocalLabels, TileNumbers, relabel
 
-    tile = ClusteredTile(0, None, np.array([0]), np.array([True]), 1, None)
+    tile = LocalLabels(origins=[], tile=0, fingerprint=1, packed=np.array([1]))
     with pytest.raises(CardumeError, match="must not change"):
         relabel({0: TileNumbers(2, np.array([0, -1]))}, tile)
 

@@ -325,4 +325,4 @@ def test_tiles_that_are_large_enough_for_rough_bounds_and_grids(metric):
     np.testing.assert_array_equal(tiled.labels, whole.labels)
     np.testing.assert_array_equal(tiled.probability, whole.probability)
     whole, tiled = (local.graph(points, metric=metric, partitions=tiles) for tiles in (1, 3))
-    np.testing.assert_array_equal(tiled.targets, whole.targets)
+    np.testing.assert_array_equal(tiled.target, whole.target)
