@@ -5,7 +5,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "lib"))  # for an uninstalled checkout
 
-from cardume.cli import main
+from cardume.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:], on_spark=True))
+    program(sys.argv[1:], on_spark=True)

@@ -42,7 +42,7 @@ if __name__ == "__main__":
     shared = [option for section in sections.values() for option in section]
     for name, command in all_commands().items():
         table(
-            f"`cardume {name} {' '.join(command.operands)}`: {command.purpose}",
+            f"`{' '.join(['cardume', name, *command.operands])}`: {command.purpose}",
             flags(o for o in command.options if o not in shared),
         )
     for title, section in sections.items():

@@ -1,7 +1,5 @@
 """Runs the command for `python -m cardume`."""
 
-import sys
-
 from cardume.cli import program
 
-sys.exit(program())
+program()

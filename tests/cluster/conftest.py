@@ -6,6 +6,7 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
+import every_command
 import numpy as np
 import pandas as pd
 import psutil
@@ -115,3 +116,19 @@ class Workload:
 @pytest.fixture(scope="session")
 def workload(tmp_path_factory):
     return Workload(tmp_path_factory.mktemp("workload"))
+
+
+@pytest.fixture(scope="session")
+def inputs(tmp_path_factory):
+    return every_command.write_inputs(tmp_path_factory.mktemp("inputs"))
+
+
+@pytest.fixture(scope="session")
+def on_threads(inputs, tmp_path_factory):
+    """The folder with the results of every command, made without Spark."""
+    results = tmp_path_factory.mktemp("threads")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cardume.cli.entry.is_spark_expected", lambda _: False)
+        for name in every_command.RUNS:
+            every_command.run(name, inputs, results)
+    return results

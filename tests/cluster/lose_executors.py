@@ -16,7 +16,8 @@ from pathlib import Path
 
 import psutil
 from cardume.cli import main
-from cardume.engine.spark import dataset
+from cardume.engine.spark import dataset, fetch, limits
+from every_command import divide_small_inputs
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
@@ -62,7 +63,7 @@ def dying_midway(read, tasks, notes):
 class Saboteur:
     def __init__(self, spark):
         self.status = spark.sparkContext._jsc.sc().statusTracker()
-        self.before_each(dataset, "_fetch")
+        self.before_each(fetch, "run_job")
         group_by_key = dataset.SparkShuffle.group_by_key
         dataset.SparkShuffle.group_by_key = lambda shuffle, tasks: self.shuffle(
             group_by_key(shuffle, tasks), tasks
@@ -80,7 +81,7 @@ class Saboteur:
         self.fetches, self.shuffles = 0, []
 
     def before_each(self, module, name):
-        fetch = getattr(module, name)
+        run_job = getattr(module, name)
 
         def after_a_loss(*arguments):
             if self.random.random() < self.share:
@@ -88,7 +89,7 @@ class Saboteur:
                 min(executors(), key=psutil.Process.create_time).kill()
                 wait_until(lambda: self.registered() < EXECUTORS, 5)
                 self.fetches += 1
-            return fetch(*arguments)
+            return run_job(*arguments)
 
         setattr(module, name, after_a_loss)
 
@@ -125,13 +126,8 @@ def dbscan_on_shuffled_rows(spark, source, output):
 
 
 def run_all(runs):
-    from cardume.data.graph import shards
-    from cardume.io.read import parts
-    from cardume.methods.dbscan import cores
-
-    parts.PART_ROWS = 2000  # so that several tasks read and write,
-    cores.SMALL_MODEL = 100  # predict shuffles,
-    shards._EDGES_PER_JOB = 15_000  # and edges reach the driver in several fetches
+    divide_small_inputs()
+    limits._FETCH_BYTES = 400_000  # so that edges reach the driver in several fetches
     spark = SparkSession.builder.config("spark.log.level", "OFF").getOrCreate()
     saboteur = Saboteur(spark)
     stages = {work.__name__: work for work in (kmeans_on_shuffled_rows, dbscan_on_shuffled_rows)}

@@ -94,3 +94,15 @@ def test_a_full_disk(processes, workload, tmp_path, file_format, engine):
         assert [path.name for path in disk.iterdir()] == ["out"]
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_heap_that_runs_out_is_named(processes, tmp_path):
+    (tmp_path / "in.csv").write_text("x,note\n" + f"1,{'a' * 200_000_000}\n")
+    options = ["--features", "x", "--eps", 1, "--master", "local[1]"]
+    status, log = processes.run(
+        "cardume", "dbscan", tmp_path / "in.csv", tmp_path / "out", *options,
+        env={"SPARK_DRIVER_MEMORY": "480m"},
+    )  # fmt: skip
+    assert status == 1, log
+    assert "out of memory" in log.splitlines()[-1]
+    assert "spark.driver.memory" in log.splitlines()[-1]

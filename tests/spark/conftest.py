@@ -5,9 +5,8 @@ CARDUME_TEST_MASTER picks it: a master URL, or `connect` for a Spark Connect ser
 
 import json
 import os
-import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ import pyspark
 import pytest
 from cardume.cli import main
 from pyspark.sql import SparkSession
-from support import free_port, wait_for_port
+from servers import connect_server
 
 
 @pytest.fixture(scope="session")
@@ -40,33 +39,6 @@ def spark(tmp_path_factory):
         session = builder.getOrCreate()
         cleanup.callback(session.stop)
         yield session
-
-
-@contextmanager
-def connect_server(settings):
-    """A process of its own, so that the tests have no JVM to fall back on."""
-    port = free_port()
-    binding = {
-        "spark.connect.grpc.binding.port": port,
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-    }
-    flags = [
-        word for key, value in (settings | binding).items() for word in ("--conf", f"{key}={value}")
-    ]
-    server = [
-        "--class",
-        "org.apache.spark.sql.connect.service.SparkConnectServer",
-        "spark-internal",
-    ]
-    submit = f"{pyspark.__path__[0]}/bin/spark-submit"
-    with subprocess.Popen(
-        [submit, "--master", "local[2]", *flags, *server], stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            wait_for_port(port)
-            yield f"sc://127.0.0.1:{port}"
-        finally:
-            process.terminate()
 
 
 class Run(NamedTuple):

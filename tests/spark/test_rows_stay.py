@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from cardume import DBSCAN, HDBSCAN, local
 from cardume.engine.spark import dataset, joins
-from cardume.io.read import held
+from cardume.io.spark.table import SparkTable
 from cardume.methods.dbscan import fit, plan
 from pyspark.sql import functions as sql
 from support import blobs
@@ -40,7 +40,7 @@ def test_other_columns_of_files_are_not_shuffled(cardume, parquet, shuffled):
 @pytest.mark.short
 @pytest.mark.parametrize("broadcast", [True, False])
 def test_a_dataframe_keeps_its_partitions_and_its_order(spark, monkeypatch, shuffled, broadcast):
-    monkeypatch.setattr(held, "BROADCAST_BYTES", 2**20 * broadcast)
+    monkeypatch.setattr(SparkTable, "broadcast_bytes", 2**20 * broadcast)
     monkeypatch.setattr(plan, "_BORDER_BYTES", 0)
     table = pd.DataFrame(POINTS, columns=["x", "y"]).assign(note=NOTES)
     frame = spark.createDataFrame(table).where("x > 3")

@@ -52,10 +52,10 @@ def parse(argv: Sequence[str]) -> Arguments:
     if unknown:
         known = [option.flag for option in declared]
         _refuse_unknown(unknown[0].partition("=")[0], known, flags.command)
-    values = _read_config(flags.config, flags.command) if flags.config else {}
+    values = _read_config(flags.config, flags.command) if vars(flags).get("config") else {}
     values |= {name: value for name, value in vars(flags).items() if value is not None}
     checked = {option.name: option.check(values.get(option.name)) for option in declared}
-    arguments = Arguments(flags.command, flags.input, values.get("output"), checked)
+    arguments = Arguments(flags.command, values.get("input", ""), values.get("output"), checked)
     if method := METHODS.get(flags.command):
         _check_method(method, arguments)
     return arguments
@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
         _, purpose, groups = declared
         command = commands.add_parser(
             name, help=purpose, description=purpose, allow_abbrev=False,
-            usage=f"%(prog)s {' '.join(declared.operands)} [options]", prog=f"cardume {name}",
+            usage=" ".join(["%(prog)s", *declared.operands, "[options]"]), prog=f"cardume {name}",
         )  # fmt: skip
         for operand, destination in zip(declared.operands, ("input", "output"), strict=False):
             command.add_argument(destination, metavar=operand, help=_OPERANDS[operand])

@@ -39,13 +39,13 @@ from cardume.options.inputs import (
 )
 from cardume.options.option import Option
 from cardume.options.settings import Settings
-from cardume.options.shared import PARTITIONS
+from cardume.options.shared import PARTITIONS, SCRATCH
 from cardume.quality.settings import ScoreSettings
 
 _INPUT = (FEATURES, ON_INVALID, MIN_ROWS, PARTITIONS, *READ_OPTIONS)
 _RESULT = (FORMAT, PARTITION_BY, COLUMN_PREFIX, TABLE, REPORT_SWITCH, OVERWRITE)
 _RESULT_WITHOUT_PREFIX = tuple(option for option in _RESULT if option is not COLUMN_PREFIX)
-_RUN = (CONFIG, MASTER, LOG_FORMAT, VERBOSE)
+_RUN = (CONFIG, MASTER, SCRATCH, LOG_FORMAT, VERBOSE)
 
 
 class Command(NamedTuple):
@@ -62,6 +62,9 @@ class Command(NamedTuple):
 
     @property
     def operands(self) -> list[str]:
+        """Return the names of the paths that it takes."""
+        if "run" not in self.groups:
+            return []
         source = "INPUT" if "input" in self.groups else "RESULT"
         return [source, "OUTPUT"] if "result" in self.groups else [source]
 
@@ -104,6 +107,11 @@ def all_commands() -> dict[str, Command]:
             },
         ),
         "report": Command("report", "write report.html into a finished result", {"run": _RUN}),
+        "warm-up": Command(
+            "warm_up",
+            "compile every kernel now, for an image or an archive",
+            {"log": (LOG_FORMAT, VERBOSE)},
+        ),
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 
-from cardume.errors import CardumeError, InputError, raised_by_worker, root_cause
+from cardume.errors import InputError, diagnose, root_cause
 from cardume.progress import log
 
 
@@ -53,7 +53,7 @@ def console(log_format: str) -> Iterator[None]:
 
 def report_failure(error: BaseException, verbose: bool) -> int:
     """Log the cause in one line, and return the exit status."""
-    ours = error if isinstance(error, CardumeError) else raised_by_worker(error)
+    ours = diagnose(error)
     status = 2 if isinstance(ours, InputError) else 1
     if ours or isinstance(error, KeyboardInterrupt):
         cause = str(ours or error) or "interrupted"

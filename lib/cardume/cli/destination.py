@@ -33,7 +33,7 @@ from cardume.io.storage.locations import canonical_uris, locate
 from cardume.io.write.files import check_partition_by, refuse_lossy_format, with_columns
 from cardume.io.write.publish import REPORT, Output, lies_within
 from cardume.io.write.tables import write_driver_table, write_tree
-from cardume.options.shared import SCALE
+from cardume.options.shared import SCALE, SCRATCH
 from cardume.run.result import Result
 
 if TYPE_CHECKING:
@@ -81,6 +81,10 @@ class Destination:
         output = Output(*locate(spark, location), location, arguments[OVERWRITE])
         files = list(canonical_uris(spark, opened.files))
         output.refuse_if_contains("the input", files)
+        if spark and arguments[SCRATCH]:
+            output.refuse_if_contains(
+                "--scratch", list(canonical_uris(spark, [arguments[SCRATCH]]))
+            )
         if spark is None or not arguments[TABLE]:
             return cls(spark, arguments, opened, output, schema, partition_by)
         from cardume.io.spark.catalog import CatalogTable
@@ -101,11 +105,9 @@ class Destination:
             if self.catalog or not self._with_arrow:
                 from cardume.io.spark.types import spark_schema
 
-                spark_schema(
-                    self.schema
-                )  # which raises for a column that Spark's writer cannot take
-            if self.catalog:
-                self.catalog.recover_from_crashes()
+                in_spark = spark_schema(self.schema)  # raises for a column that Spark cannot take
+                if self.catalog:
+                    self.catalog.prepare(in_spark)
             yield
 
     def publish(self, result: Result, parameters: Mapping[str, Any]) -> str:
@@ -156,6 +158,7 @@ class Destination:
             "features": list(layout.names),
             "metric": layout.metric.name,
             "master": None,  # a URL may hold a token
+            "scratch": None,
         }
         return {
             "cardume_version": __version__,

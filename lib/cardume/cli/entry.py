@@ -13,6 +13,7 @@ from cardume.cli.options import LOG_FORMAT, VERBOSE
 from cardume.cli.session import is_spark_expected, spark_session
 from cardume.cli.signals import cancellable, stoppable
 from cardume.errors import InputError, SparkNeeded
+from cardume.options.shared import SCRATCH
 from cardume.progress import Timer, log
 from cardume.spelling import as_flag, spelled_with
 
@@ -44,11 +45,15 @@ def main(argv: Sequence[str] | None = None, *, on_spark: bool = False) -> int:
     return 0
 
 
-def program() -> int:
-    """Run `main` as a process of its own, which can spare the garbage collector most of its work."""
+def program(argv: Sequence[str] | None = None, *, on_spark: bool = False) -> None:
+    """Run `main` as a process of its own. Raise `SystemExit` if it fails, and only then.
+
+    Some platforms ignore what an entry point returns, and take any `SystemExit` for a failure.
+    """
     gc.set_threshold(_OBJECTS_PER_COLLECTION)  # imports make many objects, and next to no garbage
     try:
-        return main()
+        if status := main(argv, on_spark=on_spark):
+            sys.exit(status)
     finally:
         gc.freeze()  # or Python would walk them all again before it exits
 
@@ -56,6 +61,8 @@ def program() -> int:
 def _run(arguments: Arguments, timer: Timer, on_spark: bool) -> str:
     """Run the command on threads if that will do, or else on Spark. Return its standard output."""
     module = f"cardume.cli.{all_commands()[arguments.command].module}"
+    if not arguments.input:  # there is nothing for Spark to do
+        return import_module(module).run(None, arguments, timer)
     if not on_spark:
         try:
             with progress_bars(arguments, None):
@@ -63,4 +70,7 @@ def _run(arguments: Arguments, timer: Timer, on_spark: bool) -> str:
         except SparkNeeded as reason:  # which is known before any row is read
             log.info("starting Spark: %s", reason)
     with spark_session(arguments) as spark, cancellable(spark), progress_bars(arguments, spark):
-        return import_module(module).run(spark, arguments, timer)
+        from cardume.io.spark.scratch import caching_in
+
+        with caching_in(spark, arguments[SCRATCH]):
+            return import_module(module).run(spark, arguments, timer)

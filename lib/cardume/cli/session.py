@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _SPARK_VARIABLES = ("SPARK_HOME", "SPARK_CONF_DIR", "SPARK_REMOTE")
+_MASTER_URL = re.compile(
+    r"local(\[(\d+|\*)(, *\d+)?\])?$|local-cluster\[.+\]$|yarn$|(spark|k8s|mesos)://."
+)
 
 
 def is_spark_expected(arguments: Arguments) -> bool:
@@ -76,19 +80,25 @@ def _find_spark() -> None:
     """Under plain `python`, prefer the site's Spark: PySpark must match the JVM's version."""
     if "pyspark" in sys.modules or _submitted():
         return
-    if "SPARK_HOME" in os.environ or not find_spec("pyspark"):
-        import findspark
+    if "SPARK_HOME" not in os.environ and find_spec("pyspark"):
+        return
+    import findspark
 
-        try:
-            findspark.init()
-        except Exception as error:
-            raise CardumeError(f"cannot find Spark; check SPARK_HOME: {error}") from error
-        # A Spark that pip installed has its Python only in this archive.
-        sys.path.append(os.path.join(findspark.find(), "python", "lib", "pyspark.zip"))
+    executors_python = os.getenv("PYSPARK_PYTHON")
+    try:
+        findspark.init()
+    except Exception as error:
+        raise CardumeError(
+            "this run needs Spark, and there is none: install Cardume with its extra `spark`, "
+            f"or set SPARK_HOME ({error})"
+        ) from error
+    if not executors_python:  # findspark names this interpreter, which other machines do not have
+        os.environ.pop("PYSPARK_PYTHON", None)
+    # A Spark that pip installed has its Python only in this archive.
+    sys.path.append(os.path.join(findspark.find(), "python", "lib", "pyspark.zip"))
 
 
 def _start(arguments: Arguments) -> "SparkSession":
-    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
     master = None if _submitted() else arguments[MASTER]
@@ -99,9 +109,21 @@ def _start(arguments: Arguments) -> "SparkSession":
         return SparkSession.builder.remote(master).getOrCreate()
     if not master and "SPARK_REMOTE" in os.environ:
         return SparkSession.builder.getOrCreate()
+    if not find_spec("py4j"):
+        raise InputError(
+            "this PySpark is only a client: give --master sc://HOST, or set SPARK_REMOTE"
+        )
+    return _start_with_jvm(arguments, master)
 
+
+def _start_with_jvm(arguments: Arguments, master: str | None) -> "SparkSession":
+    from pyspark import SparkConf, SparkContext
+    from pyspark.sql import SparkSession
+
+    if master and not _MASTER_URL.match(master):
+        raise InputError(f"--master {master} is no master URL, such as local[2]")
     if not _submitted():
-        _launch_jvm(arguments[VERBOSE])
+        _launch_jvm(master, arguments[VERBOSE])
     SparkContext._ensure_initialized()
     conf = SparkConf()  # with spark-defaults.conf and spark-submit's flags, which win over ours
     if master:
@@ -117,12 +139,7 @@ def _start(arguments: Arguments) -> "SparkSession":
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
         conf.setAppName(f"cardume {arguments.command}")
-    try:
-        return SparkSession.builder.config(conf=conf).getOrCreate()
-    except Exception as error:
-        if "Could not parse Master URL" in str(error):
-            raise InputError(f"--master {master} is no master URL, such as local[2]") from error
-        raise
+    return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
 def _lasting_catalog() -> dict[str, str]:
@@ -136,8 +153,12 @@ def _lasting_catalog() -> dict[str, str]:
     return {}
 
 
-def _launch_jvm(verbose: bool) -> None:
-    from pyspark import SparkContext
+def _launch_jvm(master: str | None, verbose: bool) -> None:
+    """Start the JVM. It must know the master already, to ship PySpark to YARN's executors."""
+    from pyspark import SparkConf, SparkContext
+
+    from cardume.numeric.memory import total_bytes
+    from cardume.numeric.parallel import cores
 
     java = (
         os.path.join(os.environ["JAVA_HOME"], "bin", "java") if os.getenv("JAVA_HOME") else "java"
@@ -145,13 +166,14 @@ def _launch_jvm(verbose: bool) -> None:
     if not shutil.which(java):
         raise CardumeError(f"Spark needs Java 17 or later, and there is no {java}")
     # In local mode this heap is the executors' too, and Spark's 1 GB does not grow with the cores.
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20
-    heap = max(1024, min(memory // 4, 1024 + 512 * (os.cpu_count() or 1)))
+    heap = max(1024, min(total_bytes() // 4 >> 20, 1024 + 512 * cores()))
     os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{heap}m")
     with tempfile.TemporaryFile() as chatter:
         try:
             with nullcontext() if verbose else _standard_error_to(chatter.fileno()):
-                SparkContext._ensure_initialized()
+                SparkContext._ensure_initialized(
+                    conf=SparkConf().setMaster(master) if master else None
+                )
         except Exception as error:
             chatter.seek(0)
             said = chatter.read(2000).decode(errors="replace")

@@ -120,11 +120,14 @@ def label_rows(
     return receive_labels(rows, labels.emit(to_parts), types, lambda _, received: received)
 
 
-def label_in_place(blocks: Dataset[Block], labels: Labels) -> Dataset[LabelledBlock]:
-    """Return the blocks with labels that the driver holds for all of them, and gives to every task."""
-    by_place = {own.origins[0].place: [own] for _, own in to_parts(labels)}
+def label_in_place(rows: Rows, labels: Labels) -> Dataset[LabelledBlock]:
+    """Return the input's blocks with labels that the driver holds for all of them."""
+    records = list(to_parts(labels))
     types = {name: values.dtype for name, values in labels.columns.items()}
-    return blocks.map(lambda block: _assemble(block, by_place.get(block.place, []), types))
+    if not rows.blocks.can_carry(labels):
+        return receive_labels(rows, rows.blocks.scatter(records), types, lambda _, own: own)
+    by_place = {own.origins[0].place: [own] for _, own in records}
+    return rows.blocks.map(lambda block: _assemble(block, by_place.get(block.place, []), types))
 
 
 def receive_labels(

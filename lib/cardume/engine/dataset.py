@@ -7,11 +7,13 @@ partial result. A *record* is a pair of a whole-number key and a value, which an
     blocks.emit(to_tiles).group_by_key(tasks).map(cluster).collect()
 
 On Spark a dataset is lazy, and a lost element is computed again. Functions must therefore be pure.
+Every task gets a copy of all that a function refers to, so what grows with the rows goes through
+`with_values` or `scatter` instead.
 """
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")  # an element
@@ -82,9 +84,29 @@ class Dataset(ABC, Generic[T]):
         elements = self.emit(lambda element: [(key_of(element), _Element(element))])
         return elements.union(shuffle).group_by_key(tasks).flat_map(pair)
 
+    def with_values(
+        self, key_of: Callable[[T], int], values: Mapping[int, V]
+    ) -> "Dataset[tuple[T, V | None]]":
+        """Pair each element with the value that the driver has for its key, or with None.
+
+        If the values are too large for every task to get them all, the elements are shuffled to them.
+        """
+        return self.map(lambda element: (element, values.get(key_of(element))))
+
     @abstractmethod
-    def collect(self) -> list[T]:
-        """Return all elements at the driver."""
+    def can_carry(self, value: object) -> bool:
+        """Return whether the value is small enough for every task of this dataset to get a copy."""
+
+    @abstractmethod
+    def scatter(self, records: list[tuple[int, V]]) -> "Shuffle[V]":
+        """Return (key, value) records of the driver as a shuffle on the same engine as this dataset."""
+
+    @abstractmethod
+    def collect(self, size: int | None = None) -> list[T]:
+        """Return all elements at the driver, in as many Spark jobs as their bytes need.
+
+        Without `size`, a bound on those bytes, elements that prove to be large are computed twice.
+        """
 
     @abstractmethod
     def reduce_or_none(self, combine: Callable[[T, T], T]) -> T | None:
@@ -125,12 +147,8 @@ class Shuffle(ABC, Generic[V]):
         """Return each key from 0 up with its values. Key k goes to task k modulo `tasks`."""
 
     @abstractmethod
-    def collect(self, jobs: int = 1) -> list[V]:
-        """Return the values whose key is `DRIVER`.
-
-        Records from `cache_and_emit` can be fetched in several Spark `jobs`. Each takes a part of every
-        large value, so that none passes `spark.driver.maxResultSize`.
-        """
+    def collect(self) -> list[V]:
+        """Return the values whose key is `DRIVER`, in as many Spark jobs as their bytes need."""
 
     @abstractmethod
     def with_keys(self, keys: range) -> "Shuffle[V]":

@@ -40,7 +40,13 @@ class ThreadDataset(Dataset[T], Passes[T]):
         runs = enumerate(list(run) for _, run in groupby(self._elements, key_of))
         return ThreadDataset(runs).flat_map(lambda run: function(*run))
 
-    def collect(self) -> list[T]:
+    def can_carry(self, value: object) -> bool:
+        return True
+
+    def scatter(self, records: list[tuple[int, V]]) -> Shuffle[V]:
+        return ThreadShuffle(records)
+
+    def collect(self, size: int | None = None) -> list[T]:
         return self._elements
 
     def reduce_or_none(self, combine: Callable[[T, T], T]) -> T | None:
@@ -68,7 +74,7 @@ class ThreadShuffle(Shuffle[V]):
     def group_by_key(self, tasks: int) -> Dataset[tuple[int, list[V]]]:
         return ThreadDataset(by_key(record for record in self._records if record[0] != DRIVER))
 
-    def collect(self, jobs: int = 1) -> list[V]:
+    def collect(self) -> list[V]:
         return [value for key, value in self._records if key == DRIVER]
 
     def with_keys(self, keys: range) -> Shuffle[V]:

@@ -19,7 +19,7 @@ from cardume.data.names import normalise_name, split_terms
 from cardume.engine.dataset import Dataset
 from cardume.engine.sessions import Session
 from cardume.engine.threads import ThreadDataset
-from cardume.errors import CardumeError, InputError, SparkNeeded, raised_by_worker, root_cause
+from cardume.errors import ClusterError, InputError, SparkNeeded, diagnose, root_cause
 from cardume.io.read.columnar.common import for_each_file
 from cardume.io.read.folder_keys import key_schema
 from cardume.io.read.formats import COMPRESSED, format_of
@@ -93,11 +93,10 @@ def _as_input_error(doing: str) -> Iterator[None]:
     except SparkNeeded:
         raise
     except Exception as error:
-        on_executor = raised_by_worker(error)
-        if on_executor and not isinstance(on_executor, InputError):
-            raise on_executor from error  # the cluster is at fault, not the input
-        cause = str(error) if isinstance(error, CardumeError) else root_cause(error)
-        raise InputError(f"{doing}: {cause}") from error
+        ours = diagnose(error)
+        if isinstance(ours, ClusterError):
+            raise ClusterError(str(ours)) from error
+        raise InputError(f"{doing}: {ours or root_cause(error)}") from error
 
 
 def _without_links(storage: Storage, uris: list[str]) -> list[str]:

@@ -1,13 +1,11 @@
 """Small input is clustered at the driver, where no step waits for a Spark job."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 from cardume.data.array_blocks import to_columns
-from cardume.data.blocks import Block, Rows
+from cardume.data.blocks import Rows
 from cardume.data.excerpts import Excerpt, Labels, Origin, label_in_place
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import confirm_count
@@ -23,7 +21,6 @@ ROOMY_INPUT = 16_000_000  # where it has as many cores as all the executors
 SPANNED_INPUT = 40_000_000  # likewise for a spanning tree, of which it holds every edge in any case
 _SPANNED_BYTES = 150  # for each of those values
 _ROOMY_ROWS = 250_000  # for other methods whose labels must be sent back
-_BYTES_PER_JOB = 96 * 2**20  # that the driver fetches at once; its JVM holds several copies of them
 
 
 def gathered_if_small(rows: Rows, partitions: int | None) -> Rows:
@@ -46,7 +43,7 @@ def on_driver_if_small(
     gathered, origins = _gather(rows)
     found = cluster(gathered)
     labels = Labels(origins, to_columns(found.labelled, rows.count))
-    return replace(found, labelled=label_in_place(rows.blocks, labels), at_driver=found.labelled)
+    return replace(found, labelled=label_in_place(rows, labels), at_driver=found.labelled)
 
 
 def _is_small(rows: Rows, partitions: int | None, roomy: int) -> bool:
@@ -56,13 +53,7 @@ def _is_small(rows: Rows, partitions: int | None, roomy: int) -> bool:
 
 def _gather(rows: Rows) -> tuple[Rows, list[Origin]]:
     """Return all points as one block at the driver, and where they came from."""
-
-    def share(job: int, jobs: int, block: Block) -> list[Excerpt]:
-        return [Excerpt.of(block)] if sum(block.place) % jobs == job else []
-
-    jobs = math.ceil(rows.size / _BYTES_PER_JOB)
-    shares = (rows.blocks.flat_map(partial(share, job, jobs)).collect() for job in range(jobs))
-    block, origins = Excerpt.stack([excerpt for excerpts in shares for excerpt in excerpts])
+    block, origins = Excerpt.stack(rows.blocks.map(Excerpt.of).collect(rows.size))
     confirm_count("rows", rows.count, len(block))
     gathered = Rows(
         ThreadDataset([block]), rows.count, 0, rows.dimensions, rows.size, cores(), False

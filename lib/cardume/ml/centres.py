@@ -19,7 +19,6 @@ from cardume.ml.model import ModelStage
 from cardume.ml.options import CENTERS, FEATURES_COL, PREDICTION_COL
 from cardume.ml.stage import Stage
 from cardume.run.fit import fit
-from cardume.spelling import as_param, spelled_with
 
 Summary = TypeVar("Summary", bound="CentreSummary")
 M = TypeVar("M", bound="CentreModelStage[Any]")
@@ -157,23 +156,23 @@ class CentreEstimator(Stage, Estimator[M]):
         """
         return self.fit(dataset).transform(dataset)
 
-    @spelled_with(as_param)
     def _fit(self, dataset: DataFrame) -> M:
-        request = self._model_request(dataset)
-        centres = self._given_centres()
-        if centres is not None:
-            layout = cast(TableSource, request.source).layout
-            columns = FeatureColumns(None if layout.is_array else layout.names)
-            matrix = columns.find_centres(centres, layout.metric, "initialCenters")
-            request = replace(request, initial_centers=matrix)
-        with fit(request) as result:
-            model = self._copyValues(self.MODEL(result.model))
-        model._assign({"k": result.clustering.count})
-        model._resetUid(self.uid)
-        model._summary = model.SUMMARY(
-            model.copy(), dataset, cast(CentreClustering, result.clustering).fit
-        )
-        return model
+        with self._running_on(dataset):
+            request = self._model_request(dataset)
+            centres = self._given_centres()
+            if centres is not None:
+                layout = cast(TableSource, request.source).layout
+                columns = FeatureColumns(None if layout.is_array else layout.names)
+                matrix = columns.find_centres(centres, layout.metric, "initialCenters")
+                request = replace(request, initial_centers=matrix)
+            with fit(request) as result:
+                model = self._copyValues(self.MODEL(result.model))
+            model._assign({"k": result.clustering.count})
+            model._resetUid(self.uid)
+            model._summary = model.SUMMARY(
+                model.copy(), dataset, cast(CentreClustering, result.clustering).fit
+            )
+            return model
 
     def _given_centres(self) -> Any:
         """Return `initialCenters` as a list of rows or a table of named columns, if it is set."""

@@ -11,7 +11,6 @@ from cardume.ml.generated.stages import DBSCANInit, DBSCANParams
 from cardume.ml.model import ModelStage
 from cardume.ml.stage import Stage
 from cardume.run.fit import fit
-from cardume.spelling import as_param, spelled_with
 
 
 class DBSCAN(DBSCANInit, Stage, Estimator["DBSCANModel"]):
@@ -55,13 +54,13 @@ class DBSCAN(DBSCANInit, Stage, Estimator["DBSCANModel"]):
         """
         return self._cluster(dataset)[0]
 
-    @spelled_with(as_param)
     def _fit(self, dataset: DataFrame) -> "DBSCANModel":
-        # The model's cores have a scope of their own, as they outlive the tiles.
-        with fit(self._model_request(dataset)) as result, cache_scope() as cores:
-            model = DBSCANModel(result.model)
-            model._caches.push(cores.pop_all())
-        return self._copyValues(model)._resetUid(self.uid)
+        with self._running_on(dataset):
+            # The model's cores have a scope of their own, as they outlive the tiles.
+            with fit(self._model_request(dataset)) as result, cache_scope() as cores:
+                model = DBSCANModel(result.model)
+                model._caches.push(cores.pop_all())
+            return self._copyValues(model)._resetUid(self.uid)
 
 
 class DBSCANModel(DBSCANParams, ModelStage):

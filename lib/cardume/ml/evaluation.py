@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame
 
 from cardume.data.layout import Columns
 from cardume.io.read.table import TableSource
+from cardume.io.spark.scratch import caching_in
 from cardume.io.spark.table import SparkTable
 from cardume.options.inputs import CLUSTER, FEATURES, TRUTH
 from cardume.quality.scores import Scores
@@ -27,6 +28,7 @@ def evaluate(
     onInvalid: str = "error",
     minRows: int = 0,
     partitions: int | None = None,
+    scratch: str | None = None,
 ) -> Scores:
     """Score a labelled DataFrame by its geometry, and by its agreement with known classes.
 
@@ -58,6 +60,8 @@ def evaluate(
         Raise if the dataset has fewer rows than this.
     partitions : int, optional
         How many pieces to divide the work into, instead of the planned number.
+    scratch : str, optional
+        A shared folder that takes the place of Spark's cache.
 
     Returns
     -------
@@ -87,7 +91,7 @@ def evaluate(
     >>> scores.clusters, round(scores.silhouette, 2), round(scores.ari, 2)
     (2, 0.87, 1.0)
     """
-    with spelled_with(as_param):
+    with spelled_with(as_param), caching_in(dataset.sparkSession, scratch):
         settings = ScoreSettings(metric=metric, scale=scale, seed=seed, partitions=partitions)
         columns = Columns(
             features=FEATURES.check(featuresCol),

@@ -19,7 +19,6 @@ from cardume.options.inputs import ON_INVALID
 from cardume.options.shared import PARTITIONS
 from cardume.run.models import FittedModel
 from cardume.run.predict import PredictRequest, predict
-from cardume.spelling import as_param, spelled_with
 
 
 class ModelStage(Stage, Model):
@@ -61,22 +60,22 @@ class ModelStage(Stage, Model):
         """
         return super().transform(dataset, params)
 
-    @spelled_with(as_param)
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        names = self._added_names(dataset.columns)
-        on_invalid = self._value(ON_INVALID)
-        columns = self._columns()
-        table = SparkTable.of(dataset, columns.features or self._fitted.features)
-        layout = self._fitted.find_columns(table, columns)
-        source = TableSource(table, layout)
-        if self._fitted.model.is_small and not _needs_all_dates(source):
-            label, added = self._labeller()
-            return with_labels_added(
-                table, layout, on_invalid, label, {key: added[key] for key in names}, names
-            )
-        request = PredictRequest(self._fitted, source, on_invalid, self._value(PARTITIONS))
-        with predict(request) as result:
-            return self._to_frame(result, names)
+        with self._running_on(dataset):
+            names = self._added_names(dataset.columns)
+            on_invalid = self._value(ON_INVALID)
+            columns = self._columns()
+            table = SparkTable.of(dataset, columns.features or self._fitted.features)
+            layout = self._fitted.find_columns(table, columns)
+            source = TableSource(table, layout)
+            if self._fitted.model.is_small and not _needs_all_dates(source):
+                label, added = self._labeller()
+                return with_labels_added(
+                    table, layout, on_invalid, label, {key: added[key] for key in names}, names
+                )
+            request = PredictRequest(self._fitted, source, on_invalid, self._value(PARTITIONS))
+            with predict(request) as result:
+                return self._to_frame(result, names)
 
     def _labeller(self) -> tuple[Labeller, Mapping[str, AddedColumn]]:
         """Return the function that labels blocks, and the columns that it can add."""

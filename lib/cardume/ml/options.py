@@ -23,7 +23,7 @@ from cardume.options.inputs import (
 )
 from cardume.options.kinds import number, one_of, text, whole_number
 from cardume.options.option import Kind, Option
-from cardume.options.shared import MEANS_METRIC, K
+from cardume.options.shared import MEANS_METRIC, SCRATCH, K
 
 
 def _to_centres(value: Any) -> list[list[float]] | dict[str, list[float]]:
@@ -117,6 +117,7 @@ class StageSpec(NamedTuple):
             *self.outputs.values(),
             ON_INVALID,
             MIN_ROWS,
+            SCRATCH,
             *self.others,
         ]
 

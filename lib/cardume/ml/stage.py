@@ -1,7 +1,7 @@
 """What every stage does around a run: build the request from its params, and return a DataFrame."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from cardume.data.sources import EdgeSource
 from cardume.errors import InputError
 from cardume.io.read.columns import refuse_clashes
 from cardume.io.read.table import TableSource
+from cardume.io.spark.scratch import caching_in
 from cardume.io.spark.table import SparkTable
 from cardume.io.spark.writer import to_frame
 from cardume.methods.clustering import Clustering
@@ -20,6 +21,7 @@ from cardume.ml.options import EDGE_COLS, FEATURES_COL, ID_COL, TIME_COL, WEIGHT
 from cardume.ml.saving import Saved
 from cardume.options.edges import EdgeSettings, refuse_with_edges
 from cardume.options.inputs import DATE_ORDER, FEATURES, GROUP_BY, MIN_ROWS, ON_INVALID, WEIGHT
+from cardume.options.shared import SCRATCH
 from cardume.run.fit import FitRequest, fit
 from cardume.run.result import Result
 from cardume.spelling import as_param, spelled_with
@@ -37,9 +39,16 @@ class Stage(Saved):
     def unpersist(self) -> None:
         """Free Spark's cache behind every result so far.
 
-        The results stay valid, but one that is used again is computed again.
+        The results stay valid, but one that is used again is computed again. With `scratch`, this
+        deletes the files that they read, and they can no longer be used.
         """
         self._caches.close()
+
+    @contextmanager
+    def _running_on(self, dataset: DataFrame) -> Iterator[None]:
+        """Within the block, errors name params, and the `scratch` folder stands for Spark's cache."""
+        with spelled_with(as_param), caching_in(dataset.sparkSession, self._value(SCRATCH)):
+            yield
 
     def _columns(self) -> Columns:
         """Return the input columns that the params name."""
@@ -96,14 +105,14 @@ class Stage(Saved):
         refuse_clashes(beside, list(wanted.values()), f"set {params}")
         return wanted
 
-    @spelled_with(as_param)
     def _cluster(self, dataset: DataFrame) -> tuple[DataFrame, Clustering]:
         """Cluster the dataset, and return its labelled rows and the method's result."""
-        request = self._request(dataset)
-        is_graph = isinstance(request.source, EdgeSource)
-        names = self._added_names(_NODE_COLUMNS if is_graph else dataset.columns)
-        with fit(request) as result:
-            return self._to_frame(result, names), result.clustering
+        with self._running_on(dataset):
+            request = self._request(dataset)
+            is_graph = isinstance(request.source, EdgeSource)
+            names = self._added_names(_NODE_COLUMNS if is_graph else dataset.columns)
+            with fit(request) as result:
+                return self._to_frame(result, names), result.clustering
 
     def _to_frame(self, result: Result, names: Mapping[str, str]) -> DataFrame:
         """Return the labelled rows, and keep the caches that they read until `unpersist`."""

@@ -108,11 +108,11 @@ def _vectorised(
     hint: Any
     if hasattr(sql, "arrow_udf") and version >= (4, 1):
         define = sql.arrow_udf
-        function = guarded(on_arrow)
+        function = guarded(on_arrow, spark)
         hint = Iterator[pa.Array]
     else:
         define = sql.pandas_udf
-        function = guarded(on_pandas)
+        function = guarded(on_pandas, spark)
         hint = Iterator[pd.DataFrame]
     # Spark reads the kind of UDF from its type hints.
     function.__annotations__ = dict.fromkeys(

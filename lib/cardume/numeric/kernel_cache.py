@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import sys
-import tempfile
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,12 +18,33 @@ from typing import Any
 from cardume.progress import log
 
 _IMPORT = re.compile(r"^from (cardume[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_SHIPPED = Path(__file__).parents[1] / "_kernels"
+
+_is_shipping = False
+
+
+def ship_kernels() -> Path:
+    """From now on, keep every kernel that is used inside the package, if that is writable.
+
+    There all users find it, and it travels with an image or an archive. Return the folder.
+    """
+    global _is_shipping
+    with suppress(OSError):
+        _SHIPPED.mkdir(exist_ok=True)
+        _is_shipping = os.access(_SHIPPED, os.W_OK)
+    return _SHIPPED if _is_shipping else _users_folder()
 
 
 def load(function: Callable[..., Any], variant: object) -> bytes | None:
     """Return what was saved for this variant of the kernel, such as a signature on a processor."""
+    name = _file_name(function, variant)
     with suppress(OSError):
-        return _path(function, variant).read_bytes()
+        return (_SHIPPED / name).read_bytes()
+    with suppress(OSError):
+        compiled = (_users_folder() / name).read_bytes()
+        if _is_shipping:
+            save(function, variant, compiled)
+        return compiled
     _announce_compiling()
     return None
 
@@ -31,23 +52,22 @@ def load(function: Callable[..., Any], variant: object) -> bytes | None:
 def save(function: Callable[..., Any], variant: object, compiled: bytes) -> None:
     """Keep a compiled kernel if that is possible. Otherwise the next run compiles it again."""
     with suppress(OSError):
-        path = _path(function, variant)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(compiled)
-        os.replace(draft.name, path)
+        folder = _SHIPPED if _is_shipping else _users_folder()
+        draft = folder / uuid.uuid4().hex
+        draft.write_bytes(compiled)
+        draft.replace(folder / _file_name(function, variant))
 
 
-def _path(function: Callable[..., Any], variant: object) -> Path:
+def _file_name(function: Callable[..., Any], variant: object) -> str:
     module = function.__module__
-    identity = repr((_source_digest(module), sys.version, variant))
-    key = hashlib.sha256(identity.encode()).hexdigest()
-    return _cache_folder() / f"{module}.{function.__qualname__}-{key[:24]}"
+    identity = repr((_source_digest(module), sys.implementation.cache_tag, variant))
+    return f"{module}.{function.__qualname__}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
 
 
 @cache
-def _cache_folder() -> Path:
+def _users_folder() -> Path:
     """The first writable folder that is ours: cached code is executed, and /tmp is shared."""
-    user = os.getuid()
+    user = os.getuid() if hasattr(os, "getuid") else None  # on Windows these folders are private
     parents = (
         os.environ.get("NUMBA_CACHE_DIR"),
         os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache")),
@@ -55,9 +75,9 @@ def _cache_folder() -> Path:
     )
     for parent in filter(None, parents):
         with suppress(OSError):
-            folder = Path(parent, f"cardume-{user}")
+            folder = Path(parent, "cardume" if user is None else f"cardume-{user}")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if folder.lstat().st_uid == user and os.access(folder, os.W_OK):
+            if user in (None, folder.lstat().st_uid) and os.access(folder, os.W_OK):
                 return folder
     raise OSError("no folder can hold compiled kernels")
 

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from cardume.errors import SparkNeeded
+from cardume.errors import InputError, SparkNeeded
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _USABLE = 0.8
@@ -17,13 +17,19 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in malloc.h
 _KEPT_BYTES = 2**27
 
 
-def free_bytes() -> int:
-    """Return how much memory the process can take, within the limit of any container."""
-    free = [psutil.virtual_memory().available]
+def total_bytes() -> int:
+    """Return the machine's memory, or the limit of the container if that is less."""
+    limits = [psutil.virtual_memory().total]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # "max" stands for no limit
-            free.append(int(Path(path).read_text()) - psutil.Process().memory_info().rss)
-    return min(free)
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def free_bytes() -> int:
+    """Return how much memory the process can take, within the limit of any container."""
+    own = psutil.Process().memory_info().rss
+    return min(psutil.virtual_memory().available, total_bytes() - own)
 
 
 def require_memory(size: float) -> None:
@@ -35,10 +41,19 @@ def require_memory(size: float) -> None:
         )
 
 
+def require_driver_memory(size: float, purpose: str) -> None:
+    """Raise unless the driver has room for so many bytes."""
+    if size > (free := free_bytes()):
+        raise InputError(
+            f"{purpose} needs about {size / 1e9:.1f} GB of memory in the driver's Python, and "
+            f"{free / 1e9:.1f} GB are free; raise spark.driver.memoryOverhead, or use a larger driver"
+        )
+
+
 @cache
 def reuse_heap() -> None:
     """Have this process keep some freed memory for its next arrays, as fresh pages cost far more."""
-    with suppress(OSError, AttributeError):  # only glibc has these settings
+    with suppress(OSError, AttributeError, TypeError):  # only glibc has these settings
         library = ctypes.CDLL(None)
         library.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)
         library.mallopt(_TRIM_THRESHOLD, 2 * _KEPT_BYTES)

@@ -1,5 +1,6 @@
 """Runs kernels on a budget of cores. Nested calls share the budget, and never multiply it."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -8,12 +9,14 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _budget: ContextVar[int | None] = ContextVar("cores", default=None)
+_CGROUP = Path("/sys/fs/cgroup")
 _RANGES_PER_CORE = 8  # skewed data makes ranges of one length unequal in cost
 
 
@@ -21,7 +24,18 @@ def cores() -> int:
     """Return how many cores the caller may use: its budget, or else all that the process has."""
     if budget := _budget.get():
         return budget
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(min(allowed or 1, _quota(_CGROUP)))
+
+
+@cache
+def _quota(cgroup: Path) -> float:
+    """Return the cores' worth of time that a container's limit allows, rounded up, or infinity."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # versions 2, 1
+        with suppress(OSError, ValueError):  # "max" stands for no limit, and so does -1
+            quota, period = (int(n) for name in names for n in (cgroup / name).read_text().split())
+            return math.ceil(quota / period) if quota > 0 else math.inf
+    return math.inf
 
 
 @contextmanager

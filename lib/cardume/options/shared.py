@@ -11,6 +11,7 @@ from cardume.options.kinds import (
     number,
     one_of,
     one_of_keys,
+    text,
     whole_number,
     with_unit,
 )
@@ -45,6 +46,11 @@ PARTITIONS = Option(
     "partitions",
     whole_number(1, 100_000),
     "how many tiles or blocks to work in, instead of the planned number",
+)
+SCRATCH = Option(
+    "scratch",
+    text("DIR"),
+    "a folder that the driver and the executors share, which takes the place of Spark's cache",
 )
 THREADS = Option("threads", whole_number(1, 4096), "how many cores to use; default: all")
 

@@ -25,7 +25,7 @@ from cardume.numeric.unionfind import connected_components, first_members
 DRIVER_EDGES = 12_000_000  # as listed; the driver needs about 100 bytes for each
 _EDGES_PER_SHARD = 3_000_000
 _EDGES_PER_TASK = 12_000_000  # tasks are large, as each gets a copy of the vectors in a product
-_EDGES_PER_JOB = 2_000_000  # that the driver fetches at once
+_ARC_BYTES = 16
 ALL_ONE = np.empty(0)
 # What becomes of the weights that an edge has in its two directions.
 RULES = ("equal", "max", "mean", "geometric", "mutual")
@@ -156,7 +156,7 @@ def assemble(
     A small graph is gathered at the driver, unless `partitions` is given.
     """
     if partitions is None and (count <= DRIVER_EDGES or isinstance(arcs, ThreadDataset)):
-        arcs = ThreadDataset(_gathered(arcs, count))
+        arcs = ThreadDataset(arcs.collect(count * _ARC_BYTES))
     wanted = partitions or math.ceil(max(count, 1) / _EDGES_PER_SHARD / slots) * slots
     nodes_per_shard = math.ceil(nodes / (wanted if partitions or count > 50_000 else 1))
     shards = math.ceil(nodes / nodes_per_shard)
@@ -174,14 +174,6 @@ def assemble(
     built, counts = groups.cache_and_emit(build)
     confirm_count("edges", count, sum(counts.collect()))
     return Graph(nodes, built)
-
-
-def _gathered(arcs: Dataset[Arcs], count: int) -> list[Arcs]:
-    """Fetch the arcs to the driver in several rounds, to bound the size of each result."""
-    stored, shuffle = arcs.cache_and_emit(lambda piece: (None, [(DRIVER, piece)]))
-    gathered = shuffle.collect(jobs=count // _EDGES_PER_JOB + 1)
-    stored.release()
-    return gathered
 
 
 def _to_both_ends(nodes_per_shard: int, shards: int, arcs: Arcs) -> Iterator[tuple[int, Arcs]]:

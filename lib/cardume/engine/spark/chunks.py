@@ -7,7 +7,8 @@ the JVM never has to find room for a whole value.
 A task that runs again must write the same chunks, because Spark mixes the output of two attempts,
 or from 4.2 aborts if they differ. A record is therefore identified by its key, the task that sent it,
 and its sequence number among that task's records for the key. At its end, the task sends each key an
-empty chunk whose `number` is the count of those records, so that the reader can detect a loss.
+empty chunk whose `number` is the count of those records, so that the reader can detect a loss. A
+chunk's `total` counts the bytes that its task has sent to its key so far, the chunk's own included.
 """
 
 import io
@@ -25,8 +26,9 @@ from cardume.engine.dataset import DRIVER
 from cardume.errors import INPUT_CHANGED, CardumeError
 from cardume.numeric.memory import pooled_bytes
 
-SCHEMA = "key int, sender long, number long, size long, checksum long, start long, bytes binary"
-COLUMNS = [column.split()[0] for column in SCHEMA.split(",")]
+_HEADERS = ("sender", "number", "size", "checksum", "start", "total")
+COLUMNS = ["key", *_HEADERS, "bytes"]
+SCHEMA = ", ".join(["key int", *(f"{name} long" for name in _HEADERS), "bytes binary"])
 ELEMENT = DRIVER - 1  # the key of the chunks that hold an element, not a record
 CHUNK_BYTES = 192 * 1024
 _CHUNKS_PER_BATCH = 16
@@ -59,39 +61,41 @@ def encode(
     A record needs a checksum if its chunks may be fetched by several jobs, and so come from
     several attempts of its task.
     """
-    sent = Counter[int]()
+    sent, totals = Counter[int](), Counter[int]()
     for key, value in records:
         data = serialise(value)
         checksum = zlib.crc32(data.data) if is_checksummed(key) else 0
         for first in range(0, len(data), CHUNK_BYTES * _CHUNKS_PER_BATCH):
             piece = data[first : first + CHUNK_BYTES * _CHUNKS_PER_BATCH]
-            edges = np.append(np.arange(0, len(piece), CHUNK_BYTES), len(piece)).astype(np.int32)
-            buffers = [None, pa.py_buffer(edges), pa.py_buffer(piece)]
-            chunks = pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers)
-            starts = first + edges[:-1].astype(np.int64)
-            yield _batch(key, sender, sent[key], len(data), checksum, starts, chunks)
+            edges = np.append(np.arange(0, len(piece), CHUNK_BYTES), len(piece))
+            buffers = [None, pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(piece)]
+            yield _batch(
+                key,
+                pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers),
+                sender=sender,
+                number=sent[key],
+                size=len(data),
+                checksum=checksum,
+                start=first + edges[:-1],
+                total=totals[key] + first + edges[1:],
+            )
         sent[key] += 1
+        totals[key] += len(data)
     if sent:
-        yield _batch(list(sent), sender, list(sent.values()), 0, 0, 0, pa.repeat(b"", len(sent)))
+        counts, sizes = list(sent.values()), list(totals.values())
+        yield _batch(
+            list(sent), pa.repeat(b"", len(sent)), sender=sender, number=counts, total=sizes
+        )
 
 
 def opening(sender: int) -> pa.RecordBatch:
     """Return the empty chunk that opens a task's cache. It counts no record, so readers ignore it."""
-    return _batch(ELEMENT, sender, 0, 0, 0, 0, pa.repeat(b"", 1))
+    return _batch(ELEMENT, pa.repeat(b"", 1), sender=sender)
 
 
-def _batch(
-    key: Any, sender: int, number: Any, size: int, checksum: int, start: Any, chunks: pa.Array
-) -> pa.RecordBatch:
-    """Each header is one value for all the chunks, or a value for each."""
-    headers = {
-        "sender": sender,
-        "number": number,
-        "size": size,
-        "checksum": checksum,
-        "start": start,
-    }
-    columns = {name: np.full(len(chunks), value, np.int64) for name, value in headers.items()}
+def _batch(key: Any, chunks: pa.Array, **headers: Any) -> pa.RecordBatch:
+    """Each header is one value for all the chunks, or a value for each. The default is 0."""
+    columns = {name: np.full(len(chunks), headers.get(name, 0), np.int64) for name in _HEADERS}
     return pa.record_batch({"key": np.full(len(chunks), key, np.int32), **columns, "bytes": chunks})
 
 
@@ -104,7 +108,7 @@ def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[Record]:
     sent, arrived = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
     for batch in batches:
         headers = (column.to_pylist() for column in batch.columns[:-1])
-        for key, sender, number, size, checksum, start, chunk in zip(
+        for key, sender, number, size, checksum, start, _, chunk in zip(
             *headers, batch["bytes"], strict=True
         ):
             if not size:
@@ -153,6 +157,13 @@ def serialise(value: Any) -> np.ndarray:
     for piece in (sizes.view(np.uint8), *pieces):
         padded += [piece, np.zeros(-len(piece) % _ALIGNMENT, np.uint8)]
     return np.concatenate(padded, out=pooled_bytes(sum(map(len, padded))))
+
+
+def size_of(value: Any) -> int:
+    """Return about how many bytes `serialise` would make of the value, without copying its arrays."""
+    arrays: list[pickle.PickleBuffer] = []
+    head = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+    return len(head) + sum(array.raw().nbytes for array in arrays)
 
 
 def deserialise(data: np.ndarray) -> Any:

@@ -2,18 +2,30 @@
 
 The settings belong to the session's user, who may run several fits on threads. Jobs that want the
 same changes run together. A job that wants others waits for its turn, so each gets exactly what it
-asked for, and no job takes another's change for the user's own value.
+asked for, and no job takes another's change for the user's own value. A change
+that the session refuses is left out, so no result may depend on one.
 """
 
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
+from cardume.engine.spark.session import is_local, setting
+
 # Rows of chunks are large: a few to a batch keep the JVM's memory small and Python busy.
 CHUNK_BATCHES = {"spark.sql.execution.arrow.maxRecordsPerBatch": "16"}
+_NO_CHECKSUMS = {
+    f"spark.sql.shuffle.orderIndependentChecksum.{name}": "false"
+    for name in ("enabled", "enableFullRetryOnMismatch")
+}
+
+
+def for_shuffles(spark: SparkSession) -> Mapping[str, str]:
+    """Return changes that turn off the shuffles' checksums in local mode, which loses no executor."""
+    return _NO_CHECKSUMS if is_local(spark) else {}
 
 
 class _Turns:
@@ -44,8 +56,10 @@ class _Turns:
             self._changes = changes
             if spark not in self._sessions:
                 for key, value in changes.items():
-                    self._restore.callback(_put_back, spark, key, value, spark.conf.get(key, None))
-                    spark.conf.set(key, value)
+                    before = setting(spark, key)
+                    with suppress(Exception):  # as a managed platform does with most
+                        spark.conf.set(key, value)
+                        self._restore.callback(_put_back, spark, key, value, before)
                 self._sessions.append(spark)
 
     def leave(self) -> None:
@@ -58,7 +72,7 @@ class _Turns:
 
 
 def _put_back(spark: SparkSession, key: str, ours: str, before: str | None) -> None:
-    if spark.conf.get(key, None) != ours:  # the user has changed it meanwhile
+    if setting(spark, key) != ours:  # the user has changed it meanwhile
         return
     if before is None:
         spark.conf.unset(key)
@@ -84,3 +98,9 @@ def overridden(spark: SparkSession, changes: Mapping[str, str]) -> Iterator[None
         _turns.leave()
         if outer is not None:
             _turns.join(spark, outer)
+
+
+def accepts(spark: SparkSession, changes: Mapping[str, str]) -> bool:
+    """Return whether the session lets all of these settings be changed."""
+    with overridden(spark, changes):
+        return all(setting(spark, key) == value for key, value in changes.items())

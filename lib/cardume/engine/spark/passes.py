@@ -4,6 +4,7 @@ Moving elements from the JVM into Python costs more than a pass over them. So in
 task saves its elements on its executor's disk, and in later passes it maps those files into memory.
 The files are only a cache. A task that lands on an executor without its files returns nothing. A
 second job then reads those partitions from the source DataFrame, and saves them again.
+In a session that has no cache, tasks cannot be drawn to their files, and every pass reads the source.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,14 +28,13 @@ from pyspark.sql import functions as sql
 from cardume.engine.dataset import Passes, T, U
 from cardume.engine.spark import chunks
 from cardume.engine.spark.read_ahead import Batches
+from cardume.engine.spark.reduction import reduce_on_spark
+from cardume.engine.spark.session import persist
 from cardume.engine.spark.task import task_number
 from cardume.errors import INPUT_CHANGED, CardumeError, is_indeterminate
 
 if TYPE_CHECKING:
     from cardume.engine.spark.dataset import SparkDataset
-
-
-FAN_IN = 64  # the most partial results that the driver combines
 
 
 class _Outcome(NamedTuple):
@@ -56,10 +56,14 @@ class SparkPasses(Passes[T]):
         self._tasks: set[int] = set()  # those that have elements, once the first pass is over
         # Spark runs a task where its cached partition lies. These few bytes for each partition are
         # cached beside the elements, and so draw each task to the executor that has its files.
-        self._placeholders = dataset.source.select(sql.lit(self._name)).persist()
+        self._placeholders = dataset.source.select(sql.lit(self._name))
+        self._has_files = persist(self._placeholders) is None
+        self._result_size = 0  # of a task, once results have proved too large for one fetch
 
     def aggregate(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
         run_pass = partial(self._run_pass, function=function, combine=combine)
+        if not self._has_files:
+            return run_pass(self._dataset).results[0]
         if not self._tasks:
             outcome = run_pass(self._saving(self._dataset.source))
             self._tasks = set(outcome.done)
@@ -82,13 +86,11 @@ class SparkPasses(Passes[T]):
 
     def _saving(self, source: DataFrame) -> SparkDataset[T]:
         """Return the elements of these partitions of the source, and save them on the way."""
-        name, read = self._name, self._dataset.read
-        return replace(
-            self._dataset, source=source, read=lambda batches: _save(name, read(batches))
-        )
+        name = self._name
+        return replace(self._dataset.map_runs(id, lambda _, own: _save(name, own)), source=source)
 
     def _at_files(self, read: Callable[[str, Batches], Iterable[T]]) -> SparkDataset[T]:
-        return replace(self._dataset, source=self._placeholders, read=partial(read, self._name))
+        return replace(self._dataset.reading(partial(read, self._name)), source=self._placeholders)
 
     def _from_files(self, run_pass: Callable[[SparkDataset[T]], _Outcome]) -> _Outcome:
         try:
@@ -107,8 +109,8 @@ class SparkPasses(Passes[T]):
         outcomes = elements.flat_map(
             lambda element: [_Outcome([function(element)], [task_number()])]
         )
-        many_tasks = len(self._tasks) > FAN_IN
-        return reduce(merge, outcomes.reduce_in_tasks(merge, many_tasks), _NOTHING)
+        outcome, self._result_size = reduce_on_spark(outcomes, merge, self._result_size)
+        return outcome or _NOTHING
 
 
 def _merge(a: _Outcome, b: _Outcome, combine: Callable[[Any, Any], Any]) -> _Outcome:
@@ -119,7 +121,7 @@ def _merge(a: _Outcome, b: _Outcome, combine: Callable[[Any, Any], Any]) -> _Out
 
 
 def _folder(name: str) -> Path:
-    disks = os.environ.get("SPARK_LOCAL_DIRS", "/tmp").split(",")
+    disks = os.environ.get("SPARK_LOCAL_DIRS", tempfile.gettempdir()).split(",")
     return Path(disks[task_number() % len(disks)], f"{name}-{task_number()}")
 
 

@@ -5,7 +5,7 @@ import site
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 import cardume
+from cardume.errors import root_cause
 
 _choosing_python = threading.Lock()
 
@@ -44,8 +45,25 @@ def is_local(spark: SparkSession) -> bool:
 
 
 def is_connect(spark: SparkSession) -> bool:
-    """Return whether the session is a Spark Connect client."""
-    return type(spark).__module__.startswith("pyspark.sql.connect")
+    """Return whether the session is a Spark Connect client, or a platform's subclass of one."""
+    return any(kind.__module__.startswith("pyspark.sql.connect") for kind in type(spark).__mro__)
+
+
+def setting(spark: SparkSession, key: str) -> str | None:
+    """Return a setting of the session, or None if it is not set or the platform hides it."""
+    with suppress(Exception):
+        return spark.conf.get(key, None)
+    return None
+
+
+def persist(frame: DataFrame) -> str | None:
+    """Have Spark cache the frame. If the session will not, return why."""
+    try:
+        frame.persist()
+        level = frame.storageLevel if is_connect(frame.sparkSession) else None
+    except Exception as error:
+        return root_cause(error)
+    return None if level is None or level.useMemory or level.useDisk else "persist does nothing"
 
 
 def analysed(frame: DataFrame) -> DataFrame:
@@ -65,8 +83,8 @@ def plan_of(frame: DataFrame) -> str:
 def task_slots(spark: SparkSession) -> int:
     """Return how many tasks the cluster runs at once."""
     if not is_connect(spark):
-        cpus = int(spark.conf.get("spark.task.cpus", None) or 1)
-        return max(1, spark.sparkContext.defaultParallelism // cpus)
+        cpus = float(setting(spark, "spark.task.cpus") or 1)
+        return max(1, int(spark.sparkContext.defaultParallelism / cpus))
     # A range is cut into as many partitions as there are cores.
     partitions = spark.range(100_000).select(sql.spark_partition_id().alias("number"))
     return partitions.select(sql.max("number")).collect()[0][0] + 1

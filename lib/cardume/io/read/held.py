@@ -23,7 +23,6 @@ from cardume.io.read.table import InputTable, first_rows
 from cardume.io.read.validation import BlockStatistics, rows_of, settle, validate
 from cardume.numeric.parallel import cores
 
-BROADCAST_BYTES = 64 * 2**20  # of labels; Spark's default driver of 1 GB has room for that
 # The number of rows is not known in advance, so the sample is given up where they prove to be many.
 _SAMPLED, _SAMPLED_PARTS, _SAMPLED_BLOCKS = 1 / 256, 16, 16
 
@@ -38,6 +37,11 @@ class HeldTable(InputTable):
 
     # Whether features that are text come back as numbers, as those of CSV and JSON do.
     converts_text: bool = False
+
+    @property
+    def broadcast_bytes(self) -> int:
+        """Return how many bytes of labels every worker may get, so that the rows need not move."""
+        return 0
 
     @abstractmethod
     def _hold(
@@ -73,7 +77,7 @@ class HeldTable(InputTable):
         def join(labels: Shuffle[Any], size: int) -> Dataset[tuple[Block, list[Any]]]:
             parts = 1 + max((stats.place.part for stats in statistics), default=0)
             joined = held.join(
-                lambda placed: placed[0].part, labels, parts, size <= BROADCAST_BYTES
+                lambda placed: placed[0].part, labels, parts, size <= self.broadcast_bytes
             )
             return joined.map(lambda pair: (to_block(pair[0]), pair[1]))
 

@@ -1,24 +1,31 @@
 """Saves the labelled rows as a catalog table, for `--table`.
 
 The rows are first saved as a *draft*, a table with another name, so an existing table survives a
-failed run. While the two are swapped, the old one is `NAME__cardume_previous`.
+failed run. A managed table of plain files is then swapped for the draft by renaming, and meanwhile
+is `NAME__cardume_previous`. Any other table, and any in a catalog that cannot rename, is filled from
+the draft where it is. If that is no transaction, its rows are meanwhile in `NAME__cardume_backup`.
 """
 
 import hashlib
+import json
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from cardume.data.labelled_rows import LabelledRows
+from cardume.engine.spark.overrides import CHUNK_BATCHES, overridden
 from cardume.engine.spark.session import plan_of
 from cardume.errors import InputError, confirm_count, root_cause
+from cardume.io.spark.table_definition import Definition, drop, has_columns_of, quoted
 from cardume.io.spark.writer import to_frame
 
 _NAME = re.compile(r"(\w+\.){0,2}\w+", re.ASCII)
 _DRAFT = "__cardume_new_"
+_DEFINITION = "cardume.definition"  # a property of the backup
 # At this age, the draft of a run with another OUTPUT is taken for a crashed run's.
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
@@ -37,6 +44,8 @@ class CatalogTable:
         self._overwrite = overwrite
         self._namespace, _, self._base = name.rpartition(".")
         self._previous = f"{name}__cardume_previous"
+        self._backup = f"{name}__cardume_backup"
+        self._definition: Definition | None = None  # of the existing table
         self._owner = hashlib.sha256(output.encode()).hexdigest()[:8]
         self._draft = f"{name}{_DRAFT}{self._owner}_{int(time.time())}"
 
@@ -48,8 +57,10 @@ class CatalogTable:
         catalog = self._spark.catalog
         try:
             self._drafts()  # which fails if there is no such database
-            name = self.name if catalog.tableExists(self.name) else self._previous
-            if not catalog.tableExists(name):
+            name = next(
+                filter(catalog.tableExists, (self.name, self._previous, self._backup)), None
+            )
+            if name is None:
                 return None
             existing = catalog.getTable(name)
         except Exception as error:
@@ -61,42 +72,126 @@ class CatalogTable:
         ):
             raise InputError(f"--table {self.name} is read by this run; choose another name")
         self._require_overwrite(name)
-        details = self._spark.sql(f"DESCRIBE TABLE EXTENDED {_quoted(name)}").collect()
-        return next((row[1] for row in reversed(details) if row[0] == "Location"), None)
+        return self._describe(name).location
 
-    def recover_from_crashes(self) -> None:
-        """Drop the drafts of crashed runs, and end any swap that one left unfinished.
+    def prepare(self, schema: StructType) -> None:
+        """Clear up after crashed runs, and raise if an existing table cannot take these columns.
 
         Call this only while OUTPUT is locked, so that none of its drafts is in use.
         """
         for draft in self._drafts():
             owner, _, started = draft.rpartition(_DRAFT)[2].partition("_")
             if owner == self._owner or time.time() - int(started or 0) > _ABANDONED_SECONDS:
-                self._drop(draft)
+                drop(self._spark, draft)
         self._recover()
+        self._restore()
+        if not self._spark.catalog.tableExists(self.name):
+            return
+        self._definition = definition = self._describe(self.name)
+        no_rows = self._spark.createDataFrame([], schema)
+        if has_columns_of(self.name, no_rows) and definition.provider != "hive":
+            return
+        try:
+            if not (definition.is_plain_files or definition.is_transactional):
+                raise ValueError(
+                    f"a table that is {definition.clauses.splitlines()[0]} cannot change them"
+                )
+            self._write_draft(no_rows)
+        except Exception as error:
+            raise InputError(
+                f"--table {self.name} cannot keep its format and partitions with the result's columns; "
+                f"drop it, or choose another name: {root_cause(error)}"
+            ) from error
+        finally:
+            drop(self._spark, self._draft)
 
     @contextmanager
     def replaced_by(self, rows: LabelledRows, count: int) -> Iterator[None]:
         """Save the `count` rows now, and put them in place if the block succeeds."""
         try:
-            to_frame(rows).write.saveAsTable(_quoted(self._draft))
-            confirm_count("rows", count, self._spark.table(_quoted(self._draft)).count())
+            with overridden(self._spark, CHUNK_BATCHES):
+                self._write_draft(to_frame(rows))
+            confirm_count("rows", count, self._count(self._draft))
             yield
-            self._swap()
+            if not self._swap():
+                self._fill(count)
         finally:
             with suppress(Exception):  # the next run does the same
-                self._drop(self._draft)
+                drop(self._spark, self._draft)
 
-    def _swap(self) -> None:
-        """Give the draft the table's name, or restore the old table if that fails."""
+    def _describe(self, name: str) -> Definition:
         try:
-            if self._spark.catalog.tableExists(self.name):
-                self._require_overwrite(self.name)  # another run may have made it meanwhile
-                self._rename(self.name, self._previous)
-            self._rename(self._draft, self.name)
+            return Definition.of(self._spark, name)
+        except Exception as error:
+            raise InputError(
+                f"cannot read how --table {self.name} is defined: {root_cause(error)}"
+            ) from error
+
+    def _write_draft(self, rows: DataFrame) -> None:
+        if self._definition and self._definition.is_plain_files:
+            self._definition.elsewhere().create(self._draft, rows)
+        else:
+            rows.write.saveAsTable(quoted(self._draft))
+
+    def _swap(self) -> bool:
+        """Give the draft the table's name if that loses nothing, and return whether it has."""
+        exists = self._spark.catalog.tableExists(self.name)
+        if exists:
+            self._require_overwrite(self.name)  # another run may have made it meanwhile
+        if self._definition and (
+            self._definition.is_external or not self._definition.is_plain_files
+        ):
+            return False
+        try:
+            self._rename(*((self.name, self._previous) if exists else (self._draft, self.name)))
+        except Exception as error:
+            if re.search(r"not supported|unsupported|does not support", str(error), re.IGNORECASE):
+                return False
+            raise
+        try:
+            if exists:
+                self._rename(self._draft, self.name)
         finally:
             with suppress(Exception):
                 self._recover()
+        return True
+
+    def _fill(self, count: int) -> None:
+        """Copy the draft into the table. If that fails, the table gets its earlier rows back."""
+        spark = self._spark
+        if not spark.catalog.tableExists(self.name):
+            spark.table(quoted(self._draft)).write.saveAsTable(quoted(self.name))
+            return
+        definition = self._definition or self._describe(self.name)
+        if not definition.is_transactional:
+            self._back_up(definition)
+        try:
+            definition.replace(self.name, spark, self._draft)
+            confirm_count("rows", count, self._count(self.name))
+        except BaseException:
+            with suppress(Exception):  # the next run does the same
+                self._restore()
+            raise
+        drop(spark, self._backup)
+
+    def _back_up(self, definition: Definition) -> None:
+        """Copy the table. A crash may leave none, so the copy also holds its definition, in hex."""
+        properties = f"TBLPROPERTIES ('{_DEFINITION}' = '{json.dumps(definition).encode().hex()}')"
+        create = f"CREATE TABLE {quoted(self._backup)} USING parquet {properties}"
+        self._spark.sql(f"{create} AS SELECT * FROM {quoted(self.name)}").collect()
+
+    def _restore(self) -> None:
+        """If a table has been filled only in part, give it back the rows of its backup."""
+        if self._spark.catalog.tableExists(self._backup):
+            query = f"SHOW TBLPROPERTIES {quoted(self._backup)} ('{_DEFINITION}')"
+            stored = self._spark.sql(query).collect()[0]["value"]
+            Definition(*json.loads(bytes.fromhex(stored))).replace(
+                self.name, self._spark, self._backup
+            )
+            drop(self._spark, self._backup)
+
+    def _count(self, name: str) -> int:
+        return self._spark.table(quoted(name)).count()
 
     def _require_overwrite(self, existing: str) -> None:
         if not self._overwrite:
@@ -104,7 +199,7 @@ class CatalogTable:
 
     def _drafts(self) -> list[str]:
         """Return the names of this table's drafts, from any run."""
-        within = f" IN {_quoted(self._namespace)}" if self._namespace else ""
+        within = f" IN {quoted(self._namespace)}" if self._namespace else ""
         rows = self._spark.sql(f"SHOW TABLES{within} LIKE '{self._base}{_DRAFT}*'").collect()
         return [self.name.removesuffix(self._base) + row.tableName for row in rows]
 
@@ -113,18 +208,11 @@ class CatalogTable:
         exists = self._spark.catalog.tableExists
         if exists(self._previous) and not exists(self.name):
             self._rename(self._previous, self.name)
-        self._drop(self._previous)
+        drop(self._spark, self._previous)
 
     def _rename(self, old: str, new: str) -> None:
         within_catalog = ".".join(new.split(".")[-2:])
-        self._spark.sql(f"ALTER TABLE {_quoted(old)} RENAME TO {_quoted(within_catalog)}").collect()
-
-    def _drop(self, name: str) -> None:
-        self._spark.sql(f"DROP TABLE IF EXISTS {_quoted(name)}").collect()
-
-
-def _quoted(name: str) -> str:
-    return ".".join(f"`{part}`" for part in name.split("."))
+        self._spark.sql(f"ALTER TABLE {quoted(old)} RENAME TO {quoted(within_catalog)}").collect()
 
 
 def _reads(frame: DataFrame, table: str) -> bool:

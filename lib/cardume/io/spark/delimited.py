@@ -20,8 +20,10 @@ from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
 from cardume.data.number_format import NumberFormat
 from cardume.engine.spark.dataset import SparkDataset
+from cardume.engine.spark.overrides import accepts
 from cardume.engine.spark.read_ahead import Batches
 from cardume.engine.spark.session import analysed
+from cardume.errors import InputError
 from cardume.io.read.text.dialect import (
     HEAD_LINES,
     Dialect,
@@ -76,19 +78,16 @@ def read_delimited(
     named = dict(enumerate(zip(dialect.columns, samples, strict=True)))
     number_formats = find_number_formats(named, reading, dialect.is_comma_free)
 
-    lines, where = _lines(spark, location, reading.where)
     is_small = len(files) == 1 and head.count(b"\n") < HEAD_LINES
     settings = dict(NO_BYTE_LIMIT) if max(map(len, head.split(b"\n"))) < _SHORT_LINE else {}
     if b"\0" in head or is_small or dialect.syntax.may_span_lines(head):
         settings |= _UNSPLIT
     # A task refuses a part of a file that it cannot read alone, and then the files are read whole.
     careful = None if _UNSPLIT.items() <= settings.items() else settings | _UNSPLIT
-    partition_fields = [
-        field for field in lines.schema.fields[_LINE_COLUMNS:] if field.name not in dialect.columns
-    ]
-    lines = lines.select(
-        *lines.columns[:_LINE_COLUMNS], *(_column(field.name) for field in partition_fields)
-    )
+    lines, where = _lines(spark, location, reading.where, dialect)
+    if not accepts(spark, _UNSPLIT) and not (careful and _parses(lines, dialect)):
+        lines, where = _lines(spark, location, reading.where, dialect, as_one_line=True)
+    partition_fields = lines.schema.fields[_LINE_COLUMNS:]
     schema = StructType(
         [*(StructField(name, StringType()) for name in dialect.columns), *partition_fields]
     )
@@ -126,14 +125,32 @@ def _with_plain_names(fields: Iterable[StructField]) -> StructType:
     return StructType([StructField(f"c{at}", field.dataType) for at, field in enumerate(fields)])
 
 
-def _lines(spark: SparkSession, location: str, where: str | None) -> tuple[DataFrame, str | None]:
+def _parses(lines: DataFrame, dialect: Dialect) -> bool:
+    """Return whether the tasks can parse their parts of the files alone."""
+    try:
+        SparkDataset(lines, partial(_parse_lines, dialect=dialect)).flat_map(
+            lambda _: ()
+        ).start_fetch(batching={})
+    except InputError:
+        return False
+    return True
+
+
+def _lines(
+    spark: SparkSession,
+    location: str,
+    where: str | None,
+    dialect: Dialect,
+    as_one_line: bool = False,
+) -> tuple[DataFrame, str | None]:
     """Return each line with its origin, and the condition that is still to be applied.
 
     A condition on partition columns alone is applied here, so that Spark skips whole folders.
+    `as_one_line` keeps each file whole without any setting, but a task must then hold it in memory.
     """
     names = spark.read.text(location).columns  # as text, a folder day=01 keeps its zero
     as_text = StructType([StructField(name, StringType()) for name in names])
-    text = spark.read.schema(as_text).text(location, lineSep="\n")
+    text = spark.read.schema(as_text).text(location, as_one_line, lineSep="\n")
     start = sql.col("_metadata.file_block_start")
     is_whole = sql.col("_metadata.file_block_length") == sql.col("_metadata.file_size")
     lines = text.select(
@@ -146,8 +163,9 @@ def _lines(spark: SparkSession, location: str, where: str | None) -> tuple[DataF
     )
     if where and len(text.columns) > 1:
         with suppress(AnalysisException):  # it names a column of the files
-            return analysed(lines.where(where)), None
-    return lines, where
+            lines, where = analysed(lines.where(where)), None
+    shadowed = [name for name in text.columns[1:] if name in dialect.columns]
+    return lines.drop(*shadowed) if shadowed else lines, where
 
 
 def _parse_lines(batches: Batches, dialect: Dialect) -> Iterator[pa.RecordBatch]:

@@ -14,10 +14,11 @@ from cardume.data.arrow_blocks import ArrowBlock
 from cardume.data.blocks import Block, Place
 from cardume.data.layout import NO_FEATURES, Layout
 from cardume.engine.dataset import Dataset, T
-from cardume.engine.spark.dataset import SparkDataset, SparkShuffle
+from cardume.engine.spark.dataset import SparkDataset
+from cardume.engine.spark.limits import limits_of
 from cardume.engine.spark.overrides import overridden
 from cardume.engine.spark.session import task_slots
-from cardume.errors import InputError, raised_by_worker
+from cardume.errors import InputError
 from cardume.io.read.batching import large_batches
 from cardume.io.read.fields import Fields
 from cardume.io.read.held import Check, HeldTable, Placed, Report
@@ -58,6 +59,10 @@ class SparkTable(HeldTable):
     def slots(self) -> int:
         return task_slots(self.frame.sparkSession)
 
+    @property
+    def broadcast_bytes(self) -> int:
+        return limits_of(self.frame.sparkSession).fetch * 2 // 3  # they pass through the driver
+
     def _hold(
         self, check: Check, layout: Layout, fields: Fields
     ) -> tuple[Dataset[Placed], list[Report]]:
@@ -65,8 +70,7 @@ class SparkTable(HeldTable):
 
         def read() -> tuple[Dataset[Placed], list[Report]]:
             batches = self._batches(partial(large_batches, layout=layout, fields=fields))
-            held, reports = batches.map_runs(id, _placed).cache_and_emit(check)
-            return held, reports.collect(batching=batching)
+            return batches.map_runs(id, _placed).hold(check, batching)
 
         return self._with_settings(read)
 
@@ -76,10 +80,7 @@ class SparkTable(HeldTable):
 
         def read() -> Dataset[pa.RecordBatch]:
             batches = narrow._batches(lambda rows: large_batches(map(fields.extract, rows)))
-            nothing: SparkShuffle[None]
-            held, nothing = batches.cache_and_emit(lambda batch: (with_repeatable_bytes(batch), []))
-            nothing.collect(batching=batching)
-            return held
+            return batches.hold(lambda batch: (with_repeatable_bytes(batch), []), batching)[0]
 
         return self._with_settings(read)
 
@@ -87,7 +88,10 @@ class SparkTable(HeldTable):
         first = replace(self, frame=self.frame.limit(rows), batches=None)
         narrow, fields = first._with_only(positions)
         batches = narrow._batches(partial(map, fields.extract), repeatable=False)
-        return first_rows(self.fields.select(positions), self._with_settings(batches.collect), rows)
+        in_one_task = replace(batches, tasks=1)  # as Spark runs a limit
+        return first_rows(
+            self.fields.select(positions), self._with_settings(in_one_task.collect), rows
+        )
 
     def in_parts(self, count: int) -> "SparkTable":
         return replace(self, frame=self.frame.repartition(count), batches=None)
@@ -134,8 +138,7 @@ class SparkTable(HeldTable):
     ) -> SparkDataset[T]:
         """Return what `regroup` makes of each task's rows, which come in a repeatable order if asked."""
         if self.batches is not None:
-            read = self.batches.read
-            return SparkDataset(self.batches.source, lambda rows: regroup(read(rows)))
+            return self.batches.map_runs(id, lambda _, batches: regroup(batches))
         plain = with_plain_names(self.frame)
         plain, vectors = without_null_indices(in_repeatable_order(plain) if repeatable else plain)
         restore = partial(with_null_indices, positions=vectors)
@@ -146,8 +149,8 @@ class SparkTable(HeldTable):
         try:
             with overridden(spark, self.settings):
                 return read()
-        except Exception as error:
-            if not (self.careful_settings and isinstance(raised_by_worker(error), InputError)):
+        except InputError:
+            if not self.careful_settings:
                 raise
         with overridden(spark, self.careful_settings):
             return read()

@@ -118,8 +118,8 @@ class RowFilter:
         named = parallelize(self._spark, list(parts)).flat_map(partial(_numbered, self._named))
         frame: DataFrame = named.to_frame(iter, plain).toDF(*self._seen.names)
         numbers = frame.where(self._condition).select(_NUMBER)
-        chosen = SparkDataset(numbers, partial(_with_chosen, parts))
-        return chosen.cache()
+        chosen = SparkDataset(numbers, partial(_with_chosen, parts), len(parts))
+        return chosen.hold(lambda part: (part, []), batching={})[0]
 
 
 def _with_number(schema: pa.Schema) -> StructType:

@@ -8,7 +8,6 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
-from cardume.engine.spark.session import is_connect
 from cardume.io.storage.base import Storage
 
 _ATOMIC_SCHEMES = {"hdfs", "viewfs", "webhdfs", "swebhdfs", "ofs"}
@@ -37,14 +36,11 @@ def resolve(spark: Any, location: str) -> tuple[str, Storage, str]:
         return uri.getScheme(), HadoopStorage(spark._jvm, system), uri.getPath()
 
 
-def has_access_settings(spark: Any, store: str) -> bool:
-    """Return whether the session says where an object store is, or as whom to reach it.
+def has_settings(spark: Any, pattern: str) -> bool:
+    """Return whether the user or the site has set one of Hadoop's settings that match the pattern.
 
     Hadoop's defaults do not count, nor what Spark copies from the environment, which Arrow reads too.
     """
-    pattern = rf"fs\.{store}\..*(endpoint|key|credential|auth|role|token|url)"
-    if is_connect(spark):
-        return any(re.search(pattern, row.key) for row in spark.sql("SET").collect())
     settings = spark._jsparkSession.sessionState().newHadoopConf()
     sources = (settings.getPropertySources(key) for key in settings.getValByRegex(pattern))
     return any(not source or not _NOT_THE_USERS.search(source[-1]) for source in sources)
@@ -55,6 +51,7 @@ class HadoopStorage(Storage):
 
     def __init__(self, jvm: Any, system: Any) -> None:
         self._hadoop = jvm.org.apache.hadoop
+        self._streams = jvm.org.apache.commons.io.IOUtils  # Spark's own; not every Hadoop shades it
         self._system = system
         self.renames_atomically = system.getUri().getScheme() in _ATOMIC_SCHEMES
 
@@ -88,8 +85,7 @@ class HadoopStorage(Storage):
         size = self._system.getFileStatus(self._path(path)).getLen()
         stream = self._system.open(self._path(path))
         try:
-            utilities = self._hadoop.shaded.org.apache.commons.io.IOUtils
-            return bytes(utilities.toByteArray(stream, min(size, limit or size)))
+            return bytes(self._streams.toByteArray(stream, min(size, limit or size)))
         finally:
             stream.close()
 

@@ -47,12 +47,24 @@ def locate_with_arrow(spark: Session, location: str) -> tuple[Storage, str] | No
     if spark is None or scheme in ("", "file"):
         storage, path = locate(spark, location, follow_links=False)
         return (storage, path) if storage.system else None
-    from cardume.io.storage.hadoop import has_access_settings
-
-    if scheme in _OBJECT_STORES and not has_access_settings(spark, _OBJECT_STORES[scheme]):
+    if scheme in _OBJECT_STORES and not _has_access_settings(spark, _OBJECT_STORES[scheme]):
         with suppress(OSError, ValueError):
             return _with_arrow(location)[1:]
     return None
+
+
+def _has_access_settings(spark: Any, store: str) -> bool:
+    """Return whether the session says where an object store is, or as whom to reach it."""
+    from cardume.engine.spark.session import is_connect
+
+    pattern = rf"fs\.{store}\..*(endpoint|key|credential|auth|role|token|url)"
+    if not is_connect(spark):
+        from cardume.io.storage.hadoop import has_settings
+
+        return has_settings(spark, pattern)
+    with suppress(Exception):  # a platform that hides its settings may have any
+        return any(re.search(pattern, row.key) for row in spark.sql("SET").collect())
+    return True
 
 
 def _scheme(location: str) -> str:

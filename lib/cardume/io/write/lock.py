@@ -13,6 +13,8 @@ import time
 import uuid
 from contextlib import suppress
 
+import psutil
+
 from cardume.errors import CardumeError, InputError
 from cardume.io.storage.base import Storage
 from cardume.progress import log
@@ -90,7 +92,7 @@ class OutputLock:
                 return
             except (OSError, ValueError):  # caught while it was being rewritten
                 state = None
-            if state and state["machine"] == _machine() and not _is_running(state["pid"]):
+            if state and state["machine"] == _machine() and not psutil.pid_exists(state["pid"]):
                 return
             if state:
                 beats.add(state["beat"])
@@ -108,13 +110,3 @@ def _machine() -> str:
     """
     namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
     return f"{socket.gethostname()} {uuid.getnode():x} {namespace}"
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)  # signal 0 only asks
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True

@@ -12,12 +12,14 @@ two tiles without halos instead (`pairs.py`).
 """
 
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
-from cardume.data.blocks import Block, Rows
-from cardume.data.excerpts import Labels, receive_labels
+from cardume.data.blocks import Block, LabelledBlock, Rows
+from cardume.data.excerpts import Labels, receive_labels, to_parts
 from cardume.data.layout import Layout
 from cardume.data.sources import Table
+from cardume.engine.dataset import Dataset, Shuffle
 from cardume.errors import confirm_count
 from cardume.methods.clustering import FitContext
 from cardume.methods.dbscan.clustering import DBSCANClustering
@@ -29,7 +31,6 @@ from cardume.methods.dbscan.plan import TilePlan, make_plan
 from cardume.methods.dbscan.settings import LABEL_TYPES, DBSCANSettings
 from cardume.methods.dbscan.tiles import (
     BoundaryCores,
-    LocalLabels,
     TileNumbers,
     TileReport,
     cluster_with_halos,
@@ -78,8 +79,7 @@ def cluster_in_tiles(
         numbering = number_clusters(merged, tiles, plan, rows.distributed)
 
     sent = emitted.with_keys(range(plan.tiles, _MAX_KEY))
-    finish = partial(_final_labels, plan, numbering.by_tile)
-    labelled = receive_labels(rows, sent, LABEL_TYPES, finish)
+    labelled = _label_rows(rows, plan, sent, numbering.by_tile)
 
     noise = rows.count - int(numbering.sizes.sum())
     return DBSCANClustering(
@@ -93,14 +93,31 @@ def cluster_in_tiles(
     )
 
 
-def _final_labels(
-    plan: TilePlan, by_tile: dict[int, TileNumbers], block: Block, received: list[LocalLabels]
-) -> list[Labels]:
-    """Return the labels of a block's points: those that went to tiles, and those in hotspots."""
-    labels = [relabel(by_tile, local) for local in received]
-    if plan.hotspots:  # their clusters are numbered as one extra tile, after the last
-        labels.append(plan.hotspots.label(plan.neighbourhood, by_tile[plan.tiles].numbers, block))
-    return labels
+def _label_rows(
+    rows: Rows, plan: TilePlan, sent: Shuffle[Any], by_tile: dict[int, TileNumbers]
+) -> Dataset[LabelledBlock]:
+    """Return the input's blocks with their final labels. `sent` has the tiles' `LocalLabels`.
+
+    Labels are renumbered as they reach their rows. If the numbers are too many for every task to
+    have, the labels first go to those of their tile.
+    """
+    # The hotspots' clusters are numbered as one extra tile, after the last.
+    of_hotspots = by_tile[plan.tiles].numbers if plan.hotspots else None
+    carried = by_tile if rows.blocks.can_carry(by_tile) else None
+    if carried is None:
+        local = sent.group_by_key(plan.tiles).flat_map(lambda group: group[1])
+        sent = local.with_values(attrgetter("tile"), by_tile).emit(
+            lambda pair: to_parts(relabel(*pair))
+        )
+
+    def finish(block: Block, received: list[Any]) -> list[Labels]:
+        if carried is not None:
+            received = [relabel(local, carried.get(local.tile)) for local in received]
+        if plan.hotspots and of_hotspots is not None:
+            return [*received, plan.hotspots.label(plan.neighbourhood, of_hotspots, block)]
+        return received
+
+    return receive_labels(rows, sent, LABEL_TYPES, finish)
 
 
 def _division_of_work(plan: TilePlan, merged: Merged) -> dict[str, Any]:

@@ -11,14 +11,16 @@ from cardume.data.cluster_stats import ClustersById, ClusterStats
 from cardume.engine.dataset import Dataset
 from cardume.errors import InputError
 from cardume.methods.dbscan.components import NOISE
-from cardume.methods.dbscan.listing import TILE_SHIFT
+from cardume.methods.dbscan.listing import PAGE_VALUES, TILE_SHIFT
 from cardume.methods.dbscan.merge import Merged
 from cardume.methods.dbscan.plan import TilePlan
 from cardume.methods.dbscan.tiles import ClusteredTile, TileNumbers
 from cardume.numeric.arrays import Ints
+from cardume.numeric.memory import require_driver_memory
 from cardume.spelling import spell
 
-MAX_CLUSTERS = 200_000_000  # every task that writes rows holds 4 bytes for each
+MAX_CLUSTERS = 200_000_000
+_DRIVER_BYTES_PER_CLUSTER = 32
 
 
 class Numbering(NamedTuple):
@@ -43,6 +45,10 @@ def number_clusters(
         raise InputError(
             f"about {counts.sum():,} clusters are past the limit of {MAX_CLUSTERS:,}; "
             f"raise {spell('min_points')}, or run on fewer rows at a time"
+        )
+    if distributed:
+        require_driver_memory(
+            counts.sum() * _DRIVER_BYTES_PER_CLUSTER, f"numbering {counts.sum():,} clusters"
         )
     starts = np.concatenate([[0], np.cumsum(counts + 1)])  # each tile's numbers end with NOISE
     numbers = np.full(starts[-1], NOISE, np.int32)
@@ -96,6 +102,7 @@ def _page_reader(
     def pages() -> Iterator[ClustersById]:
         for first, stop in pairwise([None, *bounds, None]):
             cut = partial(ClustersById.between, first=first, stop=stop)
-            yield ClustersById.stack([cut(at_driver), *inner.map(cut).collect()]).ordered()
+            of_tiles = inner.map(cut).collect(8 * PAGE_VALUES)
+            yield ClustersById.stack([cut(at_driver), *of_tiles]).ordered()
 
     return pages

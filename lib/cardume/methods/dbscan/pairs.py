@@ -61,6 +61,24 @@ class _Joined(NamedTuple):
     cores: Floats  # that core's distance, then its coordinates
 
 
+class _Findings(NamedTuple):
+    """All that one tile needs of the two rounds to label its rows."""
+
+    densities: Ints
+    border_rows: Ints
+    border_nodes: Ints
+    shared: Ints  # those of its rows' nodes that cross tiles, rising
+    places: Ints  # their positions among all such nodes
+
+    @classmethod
+    def of(cls, tile: int, densities: Ints, joined: _Joined, shared: Ints) -> "_Findings":
+        """Pick the tile's own out of the `shared` nodes of all tiles."""
+        first, stop = np.searchsorted(shared, [tile << TILE_SHIFT, tile + 1 << TILE_SHIFT])
+        foreign = joined.nodes[joined.nodes >> TILE_SHIFT != tile]
+        places = np.union1d(np.arange(first, stop), np.searchsorted(shared, foreign))
+        return cls(densities, joined.rows, joined.nodes, shared[places], places)
+
+
 def cluster_in_pairs(rows: Rows, plan: TilePlan) -> Clustered:
     """Cluster the rows in two rounds over all pairs of tiles, and return what halos would give."""
     routed = plan.route(rows, 0 * plan.halo)
@@ -69,13 +87,15 @@ def cluster_in_pairs(rows: Rows, plan: TilePlan) -> Clustered:
     reducers = min(plan.tiles, rows.slots)
     tasks = tasks_for(rows, pairs, copies=plan.tiles)
 
-    sides = tiles.emit(partial(_send_to_pairs, plan, None))
+    sides = tiles.emit(lambda tile: _send_to_pairs(plan, tile, None))
     counted = sides.group_by_key(tasks).emit(partial(_count, plan))
-    densities = dict(counted.group_by_key(reducers).map(partial(_sum_counts, plan)).collect())
+    sums = counted.group_by_key(reducers).map(partial(_sum_counts, plan))
+    densities = dict(sums.collect(rows.count))
 
-    sides = tiles.emit(partial(_send_to_pairs, plan, densities))
+    with_densities = tiles.with_values(_number_of, densities)
+    sides = with_densities.emit(lambda pair: _send_to_pairs(plan, pair[0], _confirmed(*pair)))
     joined = sides.group_by_key(tasks).emit(partial(_join, plan))
-    found = dict(joined.group_by_key(reducers).map(_keep_nearest).collect())
+    found = dict(joined.group_by_key(reducers).map(_keep_nearest).collect(32 * rows.count))
 
     links = np.concatenate([NO_LINKS, *(tile.links for tile in found.values())])
     known = plan.hotspots.clusters if plan.hotspots else plan.neighbourhood.no_clusters
@@ -83,8 +103,11 @@ def cluster_in_pairs(rows: Rows, plan: TilePlan) -> Clustered:
     hotspots = ids_of(plan.tiles, np.arange(len(known.rows)))
     # The hotspots have the greatest ids, so they come last.
     shared = np.unique(np.concatenate([links.ravel(), *foreign, hotspots]))
-    borders = {tile: (own.rows, own.nodes) for tile, own in found.items()}
-    clustered, reports = tiles.cache_and_emit(partial(_finish, plan, densities, borders, shared))
+    findings = {
+        tile: _Findings.of(tile, densities[tile], own, shared) for tile, own in found.items()
+    }
+    with_findings = tiles.with_values(_number_of, findings)
+    clustered, reports = with_findings.cache_and_emit(lambda pair: _finish(plan, *pair))
     clustered.map(lambda tile: tile.number).collect()  # fill this cache before the tiles' is freed
     tiles.release()
     clusters = known.stack([known.blank(len(shared) - len(hotspots)), known])
@@ -103,13 +126,24 @@ def _sort_by_value(tile: Tile) -> _Ordered:
     return _Ordered(tile._replace(counted=tile.counted.take(order)), order)
 
 
+def _number_of(ordered: _Ordered) -> int:
+    return ordered.tile.number
+
+
+def _confirmed(ordered: _Ordered, densities: Ints | None) -> Ints:
+    """Return the densities, or raise unless they are those of this tile's rows."""
+    if densities is None or len(densities) != len(ordered.order):
+        raise CardumeError(INPUT_CHANGED)
+    return densities
+
+
 def _pair_key(a: int, b: int) -> int:
     """Return the shuffle key of two tiles, in either order. They may be the same tile."""
     return math.comb(max(a, b) + 1, 2) + min(a, b)
 
 
 def _send_to_pairs(
-    plan: TilePlan, densities: dict[int, Ints] | None, ordered: _Ordered
+    plan: TilePlan, ordered: _Ordered, densities: Ints | None
 ) -> Iterator[tuple[int, _Side]]:
     """Yield a tile's rows to the pairs in which they can have a neighbour.
 
@@ -120,7 +154,7 @@ def _send_to_pairs(
     nodes = np.full(len(rows), _NO_NODE)
     if densities is not None:
         nodes = _core_nodes(plan, ordered, densities)
-        rows = np.flatnonzero(densities[number] != _ALONE)
+        rows = np.flatnonzero(densities != _ALONE)
     _, near, reached = plan.partition.route(counted.points[rows], plan.neighbourhood.radius.along)
     receivers = [(number, rows)]
     receivers += [(other, rows[near[at]]) for other, at in grouped(reached, plan.tiles)]
@@ -130,12 +164,10 @@ def _send_to_pairs(
         yield _pair_key(number, other), _Side(number, sent, counted.take(sent), nodes[sent])
 
 
-def _core_nodes(plan: TilePlan, ordered: _Ordered, densities: dict[int, Ints]) -> Ints:
+def _core_nodes(plan: TilePlan, ordered: _Ordered, densities: Ints) -> Ints:
     """Join the tile's cores among themselves, and return each row's node, or _NO_NODE if not core."""
     number, _, counted, _ = ordered.tile
-    if len(densities.get(number, ())) != len(counted.points):
-        raise CardumeError(INPUT_CHANGED)
-    cores = np.flatnonzero(densities[number] == _CORE)
+    cores = np.flatnonzero(densities == _CORE)
     nodes = np.full(len(counted.points), _NO_NODE)
     core_points = CountedPoints(counted.points[cores])
     labels = cluster_points(core_points, plan.neighbourhood.radius, 1).labels
@@ -223,26 +255,21 @@ def _keep_nearest(key_and_records: tuple[int, list[_Joined]]) -> tuple[int, _Joi
     return key_and_records[0], _Joined(distinct_pairs(links), rows[best], nodes[best], cores[:0])
 
 
-def _finish(
-    plan: TilePlan,
-    densities: dict[int, Ints],
-    borders: dict[int, tuple[Ints, Ints]],
-    shared: Ints,
-    ordered: _Ordered,
-) -> Outcome:
-    """Label a tile's rows by their nodes, and report it. `shared` has the nodes that cross tiles."""
+def _finish(plan: TilePlan, ordered: _Ordered, findings: _Findings | None) -> Outcome:
+    """Label a tile's rows by their nodes, and report it."""
+    if findings is None:
+        raise CardumeError(INPUT_CHANGED)
     started = time.perf_counter()
     tile, order = ordered
-    nodes = _core_nodes(plan, ordered, densities)
+    nodes = _core_nodes(plan, ordered, _confirmed(ordered, findings.densities))
     core = nodes != _NO_NODE
-    border_rows, border_nodes = borders[tile.number]
-    nodes[border_rows] = border_nodes
+    nodes[findings.border_rows] = findings.border_nodes
 
     local = np.unique(nodes[nodes != _NO_NODE])
     labels = np.full(len(nodes), NOISE, np.int32)
     labels[nodes != _NO_NODE] = np.searchsorted(local, nodes[nodes != _NO_NODE])
-    _, own, place = np.intersect1d(local, shared, assume_unique=True, return_indices=True)
+    _, own, at = np.intersect1d(local, findings.shared, assume_unique=True, return_indices=True)
     back = np.argsort(order)
     found = CoreComponents(labels[back], core[back], len(local))
     tile = tile._replace(counted=tile.counted.take(back))
-    return report_tile(plan, tile, found, np.column_stack([own, place]), [], started)
+    return report_tile(plan, tile, found, np.column_stack([own, findings.places[at]]), [], started)

@@ -26,7 +26,7 @@ from cardume.spatial.partition import Partition, plan_partition
 from cardume.spelling import spell
 
 PAIRS_FROM_AXES = 8  # below which a tile's work is about linear, and pairs would only multiply it
-MAX_PAIRED_ROWS = 200_000_000  # the driver and every task hold a byte for each
+MAX_PAIRED_ROWS = 200_000_000  # the driver holds a byte for each, and 16 for each border row
 _BORDER_BYTES = 4 * 2**20  # of halos, up to which the driver links the tiles
 _UNSEEN_COPIES = 10  # that a sample may miss by chance
 _LOPSIDED = 1.5  # the heaviest tile, halo included, over an even share

@@ -7,7 +7,6 @@ whether a recomputed tile is the one that the driver numbered.
 """
 
 import time
-from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -210,13 +209,13 @@ def report_tile(
     return ClusteredTile(number, rest), reports
 
 
-def relabel(by_tile: Mapping[int, TileNumbers], local: LocalLabels) -> Labels:
+def relabel(local: LocalLabels, of_tile: TileNumbers | None) -> Labels:
     """Give a tile's points their final clusters and roles. Raise if the tile has changed."""
-    if local.tile not in by_tile or by_tile[local.tile].fingerprint != local.fingerprint:
+    if of_tile is None or of_tile.fingerprint != local.fingerprint:
         raise CardumeError(INPUT_CHANGED)
     clusters = np.empty(len(local.packed), np.int32)
     roles = np.empty(len(local.packed), np.int8)
-    numbers = by_tile[local.tile].numbers
+    numbers = of_tile.numbers
     over_ranges(
         len(roles),
         lambda a, b: _unpack(local.packed[a:b], numbers, clusters[a:b], roles[a:b]),

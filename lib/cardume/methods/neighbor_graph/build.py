@@ -7,12 +7,12 @@ of each distinct point, for spectral clustering. An *arc* is a directed edge.
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cardume.data.blocks import Block, Rows
-from cardume.data.excerpts import label_rows
 from cardume.data.graph.nodes import MAX_NODES
 from cardume.data.graph.shards import Arcs, Graph, Merging, assemble
 from cardume.data.scaling import fit_space
@@ -24,9 +24,10 @@ from cardume.methods.neighbor_graph.settings import NeighborGraphSettings
 from cardume.methods.trees.leaves import Leaves
 from cardume.methods.trees.tiles import (
     DistinctTile,
+    TileColumns,
     TreePlan,
     distinct_tiles,
-    label_tile,
+    label_leaves,
     plan_tiles,
 )
 from cardume.methods.trees.unit import in_own_unit
@@ -41,7 +42,6 @@ from cardume.spelling import spell
 MAX_COMPLETE = 10_000
 MAX_LOCAL_ARCS = 400_000_000
 _ARCS_PER_TILE = 8_000_000
-_NODES_PER_JOB = 6_000_000  # that the driver fetches at once
 _LEAST_LOG = math.log(1e-30)  # of a similarity, so that an edge stays an edge
 
 
@@ -107,7 +107,7 @@ def similarity_graph(
         leaves, numbers = _numbered(rows, tiles)
         confirm_count("rows", rows.count, int(leaves.copies.sum()))
         nodes = len(leaves.copies)
-        places = tiles.flat_map(partial(_one_member_each, numbers))
+        places = tiles.with_values(attrgetter("number"), numbers).flat_map(_one_member_each)
         query = Query(min(settings.neighbors, nodes - 1), scale_rank(rows.count))
         arcs, scales, _ = _searched(rows, plan, places, query, nodes)
         weigh = partial(_links, scales, settings.unweighted)
@@ -167,7 +167,7 @@ def _numbered(rows: Rows, tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[in
     """
     reports = tiles.map(
         lambda tile: (tile.number, tile.points[:, 0].copy(), hash_rows(tile.points), tile.copies)
-    ).collect()
+    ).collect(24 * rows.count)
     tile_numbers, first_coordinates, keys, copies = zip(*reports, strict=True)
     order = lexicographic_order(
         np.column_stack([np.concatenate(first_coordinates), np.concatenate(keys)])
@@ -183,13 +183,12 @@ def _numbered(rows: Rows, tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[in
 
     def label(columns: dict[str, Any]) -> Any:
         by_tile = {
-            tile_number: {column: values[own] for column, values in columns.items()}
-            for tile_number, own in numbers.items()
+            tile: TileColumns(
+                checksums[tile], {name: of_all[own] for name, of_all in columns.items()}
+            )
+            for tile, own in numbers.items()
         }
-        labels = tiles.map(
-            lambda tile: label_tile(tile, checksums[tile.number], by_tile[tile.number])
-        )
-        return label_rows(rows, labels, {name: values.dtype for name, values in columns.items()})
+        return label_leaves(rows, tiles, by_tile)
 
     return Leaves(np.concatenate(copies)[order], np.concatenate(keys)[order], label), numbers
 
@@ -202,11 +201,12 @@ def _with_members(tile: DistinctTile) -> Iterator[tuple[int, Places]]:
         yield tile.number, Places(tile.points, np.append(0, np.cumsum(tile.copies)), members)
 
 
-def _one_member_each(numbers: dict[int, Ints], tile: DistinctTile) -> Iterator[tuple[int, Places]]:
+def _one_member_each(pair: tuple[DistinctTile, Any]) -> Iterator[tuple[int, Places]]:
     """Yield a tile's places, with one node at each. An empty tile yields nothing."""
+    tile, nodes = pair
     if len(tile.points):
         starts = np.arange(len(tile.points) + 1)
-        yield tile.number, Places(tile.points, starts, numbers[tile.number])
+        yield tile.number, Places(tile.points, starts, nodes)
 
 
 def _searched(
@@ -231,7 +231,7 @@ def _searched(
     cached, reports = search_tiles(places, plan, query, tasks).cache_and_emit(report)
     scales = np.full(nodes, np.nan)
     degrees = np.zeros(nodes, np.int32)
-    for own, own_scales, own_degrees in reports.collect(math.ceil(nodes / _NODES_PER_JOB)):
+    for own, own_scales, own_degrees in reports.collect():
         scales[own] = own_scales
         degrees[own] = own_degrees
     scales[scales == 0] = 1e-150

@@ -16,13 +16,15 @@ from threadpoolctl import threadpool_limits
 from cardume.errors import CardumeError, InputError
 from cardume.methods.spectral.laplacian import Laplacian, Vectors, padded
 from cardume.numeric.arrays import Floats
+from cardume.numeric.memory import require_driver_memory
 from cardume.numeric.parallel import in_parallel
 from cardume.numeric.simd import LANES
 from cardume.progress import log
 from cardume.spelling import spell
 
 MAX_PRODUCTS = 50_000
-MAX_VALUES = 400_000_000  # in a block; the driver holds about four
+MAX_VALUES = 400_000_000  # in a block
+_BYTES_PER_VALUE = 16  # at the least: the driver holds about four blocks
 _WHOLE_SPACE = 256  # nodes, up to which the block spans every direction and nothing is iterated
 _FIRST_DEGREE = 8  # of the polynomial
 _PATIENCE = 2_000  # products, after which the block is widened
@@ -62,6 +64,8 @@ def smallest_eigenpairs(
         raise InputError(
             f"{size:,} nodes times {width} vectors are past the limit of {MAX_VALUES:,} values"
         )
+    if not laplacian.is_at_driver:
+        require_driver_memory(size * width * _BYTES_PER_VALUE, f"{width} vectors of {size:,} nodes")
     in_float32 = size * width >= _FLOAT32_FROM and laplacian.normalised
     precision: type = np.float32 if in_float32 else np.float64
     block = random.random((size, width), np.float32).astype(precision) - 0.5

@@ -20,7 +20,7 @@ from cardume.numeric.parallel import over_ranges
 from cardume.numeric.simd import LANES, load, multiply_add, splat, store
 
 Vectors = NDArray[Any]  # (nodes, width) of float32 or float64, C-ordered
-_PASS_BYTES = 96 * 2**20  # of a block that is sent to every task
+_PASS_BYTES = 48 * 2**20  # of a block that is sent to every task, and whose product comes back
 
 
 class _Rows(NamedTuple):
@@ -43,12 +43,17 @@ class Laplacian:
     unit: float  # a usual diagonal entry; tolerances follow it, so the weights' unit has no effect
     rows: Passes[_Rows]
 
+    @property
+    def is_at_driver(self) -> bool:
+        """Return whether a product needs no Spark job."""
+        return isinstance(self.rows, ThreadDataset)
+
     def width_at_once(self, itemsize: int) -> int:
         """Return how many columns of a block to multiply at a time.
 
         At the driver a few columns stay in the CPU cache. A Spark pass is costly, so it takes many.
         """
-        if isinstance(self.rows, ThreadDataset):
+        if self.is_at_driver:
             return LANES
         return max(1, _PASS_BYTES // itemsize // self.size)
 

@@ -48,7 +48,7 @@ def settle_core_distances(
         tiles.emit(partial(_send_queries, plan)).group_by_key(tasks).emit(partial(_answer, plan))
     )
     by_tile = answers.group_by_key(min(tasks, rows.slots))
-    return dict(by_tile.map(partial(_combine_answers, plan)).collect())
+    return dict(by_tile.map(partial(_combine_answers, plan)).collect(16 * rows.count))
 
 
 def _send_queries(

@@ -7,15 +7,14 @@ driver picks from the two by Kruskal's algorithm. The tree's *leaves* are the di
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cardume.data import tiling
 from cardume.data.blocks import LabelledBlock, Rows
-from cardume.data.excerpts import Labels, label_rows
 from cardume.data.scaling import fit_space
 from cardume.data.space import Space
 from cardume.engine.dataset import DRIVER, Dataset
@@ -27,19 +26,22 @@ from cardume.methods.trees.leaves import Leaves
 from cardume.methods.trees.tiles import (
     NO_CORE_SCORES,
     DistinctTile,
+    TileColumns,
     TreePlan,
     distinct_tiles,
-    label_tile,
+    label_leaves,
     plan_tiles,
 )
 from cardume.numeric.arrays import Floats, Hashes, Ints, grouped
 from cardume.numeric.hashing import hash_rows
+from cardume.numeric.memory import require_driver_memory
 from cardume.options.settings import MethodSettings
 from cardume.progress import Timer
 from cardume.spatial.spanning import NO_KEYS, Edges, spanning_tree
 
-MAX_ROWS = 50_000_000  # the driver needs about 120 bytes for each
-_ROWS_PER_JOB = 2_000_000  # that the driver fetches at once; its JVM holds several copies of them
+MAX_ROWS = 2**31 - 1  # leaves are numbered in 32 bits
+DRIVER_BYTES_PER_ROW = 120
+_EDGE_BYTES = 16
 
 
 class SpanningTree(NamedTuple):
@@ -80,9 +82,13 @@ def space_to_span(rows: Rows, settings: MethodSettings) -> Space:
     """Refuse rows that are too few or too many for a spanning tree, and measure their space."""
     if not rows.count:
         raise InputError("the input has no valid rows")
-    if rows.distributed and rows.count > MAX_ROWS:
+    if rows.count > MAX_ROWS:
         raise InputError(
             f"{rows.count:,} rows are past the limit of {MAX_ROWS:,} for a spanning tree"
+        )
+    if rows.distributed:
+        require_driver_memory(
+            rows.count * DRIVER_BYTES_PER_ROW, f"a spanning tree of {rows.count:,} rows"
         )
     return fit_space(rows, settings.distance, settings.scale)
 
@@ -105,11 +111,17 @@ def build_spanning_tree(
         ends, scores = kruskal([*within, *across], keys if min_points == 1 else NO_KEYS, len(keys))
 
     fingerprints = {report.tile: int(report.keys.sum()) for report in local}
+    spans = {r.tile: slice(starts[r.tile], starts[r.tile] + len(r.keys)) for r in local}
     loads = [{"tile": r.tile, "rows": int(r.copies.sum()), "exposed": r.exposed} for r in local]
 
     def label(columns: dict[str, Any]) -> Dataset[LabelledBlock]:
-        labels = tiles.map(partial(_label, starts, fingerprints, columns))
-        return label_rows(rows, labels, {name: values.dtype for name, values in columns.items()})
+        by_tile = {
+            tile: TileColumns(
+                fingerprints[tile], {name: of_all[span] for name, of_all in columns.items()}
+            )
+            for tile, span in spans.items()
+        }
+        return label_leaves(rows, tiles, by_tile)
 
     leaves = Leaves(copies, keys, label)
     lengths = space.to_distances(plan.distances(scores))
@@ -121,10 +133,9 @@ def _span_tiles(
     rows: Rows, plan: TreePlan, tiles: Dataset[DistinctTile]
 ) -> tuple[list[_TileReport], dict[int, int], list[Edges]]:
     """Return the tiles' reports, the number of each one's first leaf, and the edges between tiles."""
-    jobs = math.ceil(rows.count / _ROWS_PER_JOB)
-    settled = settle_core_distances(rows, plan, tiles)
-    exposed, reports = tiles.cache_and_emit(partial(_span_tile, plan, settled))
-    local = sorted(reports.collect(jobs), key=lambda report: report.tile)
+    settled = tiles.with_values(attrgetter("number"), settle_core_distances(rows, plan, tiles))
+    exposed, reports = settled.cache_and_emit(lambda pair: _span_tile(plan, *pair))
+    local = sorted(reports.collect(), key=lambda report: report.tile)
     confirm_count("rows", rows.count, sum(int(report.copies.sum()) for report in local))
     firsts = accumulate((len(report.copies) for report in local), initial=0)
     starts = {report.tile: next(firsts) for report in local}
@@ -135,7 +146,7 @@ def _span_tiles(
 
 
 def _span_tile(
-    plan: TreePlan, settled: dict[int, tuple[Ints, Floats]], tile: DistinctTile
+    plan: TreePlan, tile: DistinctTile, settled: tuple[Ints, Floats] | None
 ) -> tuple[tuple[int, _Exposed], list[tuple[int, _TileReport]]]:
     """Span one tile. Return its exposed points to cache, and its report for the driver."""
     everything = _Exposed(np.arange(len(tile.points)), tile.points, NO_CORE_SCORES)
@@ -145,7 +156,7 @@ def _span_tile(
     keys = hash_rows(tile.points)
     core_scores = NO_CORE_SCORES
     if plan.min_points > 1:
-        leaves, exact_scores = settled.get(tile.number, ([], []))
+        leaves, exact_scores = settled or ([], [])
         is_settled = len(leaves) == len(tile.points)  # as in many dimensions
         core_scores = np.empty(len(leaves)) if is_settled else plan.core_scores(search, tile.copies)
         core_scores[leaves] = exact_scores
@@ -188,16 +199,5 @@ def _span_across(
         crossing = tiles[:, 0] != tiles[:, 1]  # the tiles' own trees stand for the others
         return Edges(ends[crossing], scores[crossing])
 
-    return exposed.emit(send_to_pairs).group_by_key(math.comb(groups, 2)).map(span_pair).collect()
-
-
-def _label(
-    starts: dict[int, int],
-    fingerprints: dict[int, int],
-    columns: dict[str, Any],
-    tile: DistinctTile,
-) -> Labels:
-    """Label a tile's rows from columns that have a value for each leaf of all tiles."""
-    first = starts.get(tile.number, 0)
-    own = {name: values[first:] for name, values in columns.items()}
-    return label_tile(tile, fingerprints.get(tile.number, 0), own)
+    pairs = exposed.emit(send_to_pairs).group_by_key(math.comb(groups, 2))
+    return pairs.map(span_pair).collect(_EDGE_BYTES * count * groups)

@@ -4,15 +4,16 @@ A *score* is a distance as the searches compare it, which is squared under the E
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cardume.data import tiling
-from cardume.data.blocks import Block, Rows
-from cardume.data.excerpts import Labels, Origin
+from cardume.data.blocks import Block, LabelledBlock, Rows
+from cardume.data.excerpts import Columns, Labels, Origin, label_rows
 from cardume.data.space import Space
 from cardume.data.weighted import MAX_MAGNITUDE
 from cardume.engine.dataset import Dataset
@@ -122,15 +123,31 @@ def distinct_tiles(
     return routed.map(_distinct)
 
 
-def label_tile(tile: DistinctTile, mark: int, columns: dict[str, Any]) -> Labels:
-    """Label the tile's rows from columns that have a value for each of its distinct points.
+class TileColumns(NamedTuple):
+    """Columns that the driver has for a tile, with a value for each of its distinct points."""
 
-    `mark` is the sum of the points' hashes as the driver saw it. Raise if the tile has
-    changed.
-    """
-    if mark != int(hash_rows(tile.points).sum()):
-        raise CardumeError(INPUT_CHANGED)
-    return Labels(tile.origins, {name: values[tile.leaf] for name, values in columns.items()})
+    fingerprint: int  # the sum of the points' hashes, as the driver saw it
+    columns: Columns
+
+
+def label_leaves(
+    rows: Rows, tiles: Dataset[DistinctTile], by_tile: Mapping[int, TileColumns]
+) -> Dataset[LabelledBlock]:
+    """Give each row the values of its distinct point. Raise if a tile has changed."""
+
+    def without_points(tile: DistinctTile) -> tuple[int, int, list[Origin], Ints]:
+        return tile.number, int(hash_rows(tile.points).sum()), tile.origins, tile.leaf
+
+    def label(pair: tuple[Any, TileColumns | None]) -> Labels:
+        (_, fingerprint, origins, leaf), own = pair
+        if own is None or own.fingerprint != fingerprint:
+            raise CardumeError(INPUT_CHANGED)
+        return Labels(origins, {name: values[leaf] for name, values in own.columns.items()})
+
+    types = {name: values.dtype for name, values in next(iter(by_tile.values())).columns.items()}
+    return label_rows(
+        rows, tiles.map(without_points).with_values(itemgetter(0), by_tile).map(label), types
+    )
 
 
 @lean_kernel

@@ -254,6 +254,23 @@ class HasMinRows(StageParams):
         return self
 
 
+class HasScratch(StageParams):
+    """The param `scratch`."""
+
+    scratch: Param[str]
+
+    def getScratch(self) -> str | None:
+        """Return `scratch`: a folder that the driver and the executors share, which takes the place
+        of Spark's cache.
+        """
+        return self._in_effect("scratch")
+
+    def setScratch(self: S, value: str | None) -> S:
+        """Set `scratch`, and return the stage. None restores the default."""
+        self._assign({"scratch": value})
+        return self
+
+
 class HasK(StageParams):
     """The param `k`."""
 

@@ -30,6 +30,7 @@ class DBSCANParams(
     accessors.HasRoleCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `DBSCAN`."""
 
@@ -54,6 +55,7 @@ class DBSCANParams(
         roleCol: str = "role",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(DBSCAN)`."""
         return self
@@ -81,6 +83,7 @@ class DBSCANInit(DBSCANParams):
         roleCol: str = "role",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -128,6 +131,9 @@ class DBSCANInit(DBSCANParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
 
@@ -152,6 +158,7 @@ class KMeansParams(
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
     accessors.HasInitMode,
     accessors.HasDistanceMeasure,
     accessors.HasInitSteps,
@@ -186,6 +193,7 @@ class KMeansParams(
         distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
         initMode: str = "auto",
         distanceMeasure: str = "euclidean",
         initSteps: int = 2,
@@ -223,6 +231,7 @@ class KMeansInit(KMeansParams):
         distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
         initMode: str = "auto",
         distanceMeasure: str = "euclidean",
         initSteps: int = 2,
@@ -287,6 +296,9 @@ class KMeansInit(KMeansParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         initMode : str
             MLlib's name for init; default: auto. It is k-means||, or one of auto, kmeans++, kmeans-
             parallel, random, random-partition, ward.
@@ -325,6 +337,7 @@ class KMedoidsParams(
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `KMedoids`."""
 
@@ -351,6 +364,7 @@ class KMedoidsParams(
         distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(KMedoids)`."""
         return self
@@ -380,6 +394,7 @@ class KMedoidsInit(KMedoidsParams):
         distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -432,6 +447,9 @@ class KMedoidsInit(KMedoidsParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
 
@@ -452,6 +470,7 @@ class GaussianMixtureParams(
     accessors.HasProbabilityCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
     accessors.HasAggregationDepth,
     accessors.HasIntermediateStorageLevel,
 ):
@@ -478,6 +497,7 @@ class GaussianMixtureParams(
         probabilityCol: str = "probability",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
         aggregationDepth: int = 2,
         intermediateStorageLevel: str = "MEMORY_AND_DISK",
     ) -> S:
@@ -507,6 +527,7 @@ class GaussianMixtureInit(GaussianMixtureParams):
         probabilityCol: str = "probability",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
         aggregationDepth: int = 2,
         intermediateStorageLevel: str = "MEMORY_AND_DISK",
     ) -> None:
@@ -557,6 +578,9 @@ class GaussianMixtureInit(GaussianMixtureParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         aggregationDepth : int
             Accepted for MLlib programs; it has no effect; default: 2. It is a whole number from 2
             to 2,147,483,647.
@@ -586,6 +610,7 @@ class AgglomerativeParams(
     accessors.HasLeafCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `Agglomerative`."""
 
@@ -614,6 +639,7 @@ class AgglomerativeParams(
         leafCol: str = "leaf",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(Agglomerative)`."""
         return self
@@ -645,6 +671,7 @@ class AgglomerativeInit(AgglomerativeParams):
         leafCol: str = "leaf",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -702,6 +729,9 @@ class AgglomerativeInit(AgglomerativeParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
 
@@ -722,6 +752,7 @@ class MSTClusteringParams(
     accessors.HasPredictionCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `MSTClustering`."""
 
@@ -746,6 +777,7 @@ class MSTClusteringParams(
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(MSTClustering)`."""
         return self
@@ -773,6 +805,7 @@ class MSTClusteringInit(MSTClusteringParams):
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -819,6 +852,9 @@ class MSTClusteringInit(MSTClusteringParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
 
@@ -834,6 +870,7 @@ class HDBSCANParams(
     accessors.HasHDBSCANProbabilityCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `HDBSCAN`."""
 
@@ -853,6 +890,7 @@ class HDBSCANParams(
         probabilityCol: str = "probability",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(HDBSCAN)`."""
         return self
@@ -875,6 +913,7 @@ class HDBSCANInit(HDBSCANParams):
         probabilityCol: str = "probability",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -907,6 +946,9 @@ class HDBSCANInit(HDBSCANParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
 
@@ -931,6 +973,7 @@ class SpectralClusteringParams(
     accessors.HasPredictionCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `SpectralClustering`."""
 
@@ -959,6 +1002,7 @@ class SpectralClusteringParams(
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(SpectralClustering)`."""
         return self
@@ -990,6 +1034,7 @@ class SpectralClusteringInit(SpectralClusteringParams):
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -1048,6 +1093,9 @@ class SpectralClusteringInit(SpectralClusteringParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
 
@@ -1064,6 +1112,7 @@ class NeighborGraphParams(
     accessors.HasIdCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
+    accessors.HasScratch,
 ):
     """The params of `NeighborGraph`."""
 
@@ -1084,6 +1133,7 @@ class NeighborGraphParams(
         idCol: str = "id",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> S:
         """Set the params that are named, and return the stage. See `help(NeighborGraph)`."""
         return self
@@ -1107,6 +1157,7 @@ class NeighborGraphInit(NeighborGraphParams):
         idCol: str = "id",
         onInvalid: str = "error",
         minRows: int = 0,
+        scratch: str | None = None,
     ) -> None:
         """Make the stage. Each param can also be set later.
 
@@ -1143,5 +1194,8 @@ class NeighborGraphInit(NeighborGraphParams):
         minRows : int
             Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
             2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
         """
         super().__init__()
