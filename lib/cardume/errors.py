@@ -28,7 +28,7 @@ _JAVA_CAUSE = re.compile(r"^(?:Caused by)?: (?:[\w.$]+\.)?(.+)$", re.MULTILINE)
 _MORE_HEAP = "raise spark.executor.memory, or in local mode spark.driver.memory"
 _MORE_FOR_PYTHON = (
     "raise spark.executor.memoryOverhead, and spark.executor.pyspark.memory if it is set, "
-    "or run fewer tasks at once with spark.task.cpus"
+    "or divide the work into more partitions"
 )
 # What Spark's errors say, and what that means. The first that matches counts.
 _SYMPTOMS = {
@@ -42,7 +42,7 @@ _SYMPTOMS = {
     r"java\.lang\.OutOfMemoryError|exit code 52|exited with code 52": (
         f"Spark's heap ran out of memory; {_MORE_HEAP}"
     ),
-    r"(?m:^\s*[\w.]*(?<!OutOf)MemoryError\b)|std::bad_alloc": (
+    r"(?m:^\s*[\w.]*(?<!OutOf)MemoryError\b)|std::bad_alloc|Cannot allocate memory": (
         f"a Python worker ran out of memory; {_MORE_FOR_PYTHON}"
     ),
     r"Python worker exited unexpectedly|OOMKilled|exceeding (physical )?memory limits": (

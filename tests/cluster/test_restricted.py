@@ -65,10 +65,11 @@ def test_every_command(processes, client, inputs, on_threads, tmp_path):
         without_scratch = [*arguments_of("dbscan", inputs, tmp_path), "--master", url]
         status, log = processes.run(client, "-m", "cardume", *without_scratch)
         assert status == 2, log
-        assert "persist is not supported" in log.splitlines()[-1]
+        assert "the session has none" in log.splitlines()[-1]
         assert "give --scratch" in log.splitlines()[-1]
 
-        arguments = [client, "-c", CLIENT, url, inputs, results, scratch]
+        (tmp_path / "client.py").write_text(CLIENT)
+        arguments = [client, tmp_path / "client.py", url, inputs, results, scratch]
         status, log = processes.run(
             *arguments, env={"PYTHONPATH": str(ROOT / "tests")}, timeout=900
         )

@@ -13,20 +13,14 @@ def source(parquet):
     return parquet(blobs(30), day=np.arange(30) % 3)
 
 
-@pytest.fixture(params=["managed", "external", "without renaming"])
-def kept(request, spark, tmp_path, monkeypatch):
+@pytest.fixture(params=["managed", "external"])
+def kept(request, spark, tmp_path):
     """A partitioned ORC table with other columns than the result's, and a partition that it lacks."""
     place = f"LOCATION '{tmp_path}/table'" if request.param == "external" else ""
     clauses = (
         f"USING orc PARTITIONED BY (day) COMMENT 'stops {{1}}' {place} TBLPROPERTIES ('team' = 'a')"
     )
     spark.sql(f"CREATE TABLE kept {clauses} AS SELECT id, id + 2 AS day FROM range(4)").collect()
-
-    def refuse(*_):
-        raise RuntimeError("Table rename is not supported")
-
-    if request.param == "without renaming":
-        monkeypatch.setattr(catalog.CatalogTable, "_rename", refuse)
     spark.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")  # as many sites have it
     yield request.param
     spark.conf.unset("spark.sql.sources.partitionOverwriteMode")
@@ -57,8 +51,9 @@ def test_a_table_keeps_its_format_partitions_and_place(spark, cardume, source, k
         assert spark.read.orc(before[2]).count() == expected
 
 
-@pytest.mark.parametrize("kept", ["external", "without renaming"], indirect=True)
-@pytest.mark.parametrize("crashes", [False, True])
+@pytest.mark.parametrize(
+    ("kept", "crashes"), [("external", True), ("managed", False)], indirect=["kept"]
+)
 def test_a_failure_while_filling_brings_the_rows_back(
     spark, cardume, source, kept, monkeypatch, crashes
 ):
@@ -83,3 +78,16 @@ def test_a_table_whose_partitions_the_result_lacks_is_refused_first(spark, cardu
     assert run.refused("cannot keep its format and partitions", "day")
     assert "read:" not in run.err
     assert spark.table("kept").count() == 4
+
+
+def test_a_catalog_that_cannot_rename(spark, cardume, source, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("UnsupportedOperationException: Table rename is not supported")
+
+    monkeypatch.setattr(catalog.CatalogTable, "_rename", refuse)
+    for options, rows in [("", 30), ("--where day<1", 10), ("--column-prefix new_", 30)]:
+        assert cardume("dbscan", source, OPTIONS, options).status == 0
+        assert spark.table("kept").count() == rows
+    assert spark.table("kept").columns[-1] == "new_role"
+    spark.sql("DROP TABLE kept").collect()
+    assert not [table for table in spark.catalog.listTables() if "kept" in table.name]

@@ -13,7 +13,7 @@ from cardume.errors import InputError, SparkNeeded
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _USABLE = 0.8
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # their numbers in malloc.h
 _KEPT_BYTES = 2**27
 
 
@@ -52,11 +52,19 @@ def require_driver_memory(size: float, purpose: str) -> None:
 
 @cache
 def reuse_heap() -> None:
-    """Have this process keep some freed memory for its next arrays, as fresh pages cost far more."""
+    """Have this process keep some freed memory for its next arrays, as fresh pages cost far more.
+
+    Under a limit on its address space, which `spark.executor.pyspark.memory` sets, it instead reserves
+    as little as it can: each thread's arena and Arrow's own pool would use up the limit.
+    """
     with suppress(OSError, AttributeError, TypeError):  # only glibc has these settings
         library = ctypes.CDLL(None)
-        library.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)
-        library.mallopt(_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
+        if psutil.Process().rlimit(psutil.RLIMIT_AS)[0] == psutil.RLIM_INFINITY:
+            library.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)
+            library.mallopt(_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
+        else:
+            library.mallopt(_ARENA_MAX, 1)
+            pa.set_memory_pool(pa.system_memory_pool())
 
 
 def pooled_bytes(size: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Saves the labelled rows as a catalog table, for `--table`.
 
 The rows are first saved as a *draft*, a table with another name, so an existing table survives a
-failed run. A managed table of plain files is then swapped for the draft by renaming, and meanwhile
+failed run. A managed, unpartitioned table of files is then swapped for the draft by renaming, and meanwhile
 is `NAME__cardume_previous`. Any other table, and any in a catalog that cannot rename, is filled from
 the draft where it is. If that is no transaction, its rows are meanwhile in `NAME__cardume_backup`.
 """
@@ -138,9 +138,7 @@ class CatalogTable:
         exists = self._spark.catalog.tableExists(self.name)
         if exists:
             self._require_overwrite(self.name)  # another run may have made it meanwhile
-        if self._definition and (
-            self._definition.is_external or not self._definition.is_plain_files
-        ):
+        if self._definition and not self._definition.can_be_renamed:
             return False
         try:
             self._rename(*((self.name, self._previous) if exists else (self._draft, self.name)))

@@ -46,6 +46,13 @@ class Definition(NamedTuple):
         """Return whether its rows and columns can be replaced in one step."""
         return self.provider in _TRANSACTIONAL_FORMATS
 
+    @property
+    def can_be_renamed(self) -> bool:
+        """Return whether its files follow its name. Some catalogs leave partitions behind."""
+        return (
+            self.is_plain_files and not self.is_external and "\nPARTITIONED BY" not in self.clauses
+        )
+
     def elsewhere(self) -> "Definition":
         """Return the definition of a like table, in a place that the catalog chooses."""
         return self._replace(clauses=_LOCATION.sub("", self.clauses), is_external=False)
