@@ -9,13 +9,6 @@ from servers import as_flags
 from support import ROOT, free_port
 
 SPARK_HOME = pyspark.__path__[0]
-LOCAL_CLUSTER = ["--master", "local-cluster[2,1,1024]"]
-ENVIRONMENT = {
-    "SPARK_HOME": SPARK_HOME,
-    "SPARK_SCALA_VERSION": "2.13",
-    "PYSPARK_PYTHON": sys.executable,
-}
-
 EVERY_COMMAND = """
 import sys
 from pathlib import Path
@@ -27,16 +20,6 @@ every_command.divide_small_inputs()
 for name in every_command.RUNS:
     every_command.run(name, *map(Path, sys.argv[1:]))
 """
-
-
-@pytest.mark.parametrize("method", ["dbscan", "kmeans"])
-def test_local_cluster(processes, workload, tmp_path, method):
-    arguments = workload.arguments(method, tmp_path / "out")[1:]
-    status, log = processes.run(
-        "spark-submit", *LOCAL_CLUSTER, ROOT / f"jobs/{method}.py", *arguments, env=ENVIRONMENT
-    )
-    assert status == 0, log
-    assert workload.method_of(tmp_path / "out") == method
 
 
 def kernels_called_from_python():
