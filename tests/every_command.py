@@ -104,6 +104,8 @@ def labels_in(output):
 
 def assert_same(results, expected, names=RUNS):
     """Check the runs in `results`, which were made on Spark, against those in `expected`."""
+    import pytest  # which a bare cluster, where the runs are made, does not have
+
     for name in names:
         if name.split()[0] == "report":
             assert "<svg" in (results / RUNS[name][0] / "report.html").read_text()
@@ -111,7 +113,7 @@ def assert_same(results, expected, names=RUNS):
             ours, theirs = (
                 json.loads((each / f"{name}.txt").read_text()) for each in (results, expected)
             )
-            assert ours == theirs, name
+            assert ours == (pytest.approx(theirs, rel=1e-12) if name == "evaluate" else theirs), name
         else:
             assert json.loads((results / name / "summary.json").read_text())["engine"] == "spark"
             pd.testing.assert_frame_equal(

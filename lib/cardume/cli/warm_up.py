@@ -44,6 +44,7 @@ _RUNS = {
     "kmeans": [
         *(("few", f"{features} --k 2..4 --save-model") for features in _FEATURES),
         ("few", f"{_PLANE} --k 40 --init random-partition --repair mixed --scale standard"),
+        ("few", f"{_PLANE} --k 40 --init random-partition --repair bipartition"),
         ("few", f"{_PLANE} --k 4 --init kmeans-parallel --batch-size 200 --weight weight"),
         ("many", f"{_PLANE} --k 70 --max-iter 2 --report"),
     ],
@@ -84,7 +85,8 @@ _RUNS = {
         ("few", f"{_WIDE} --kind epsilon --eps 8"),
         ("few", f"{_PLANE} --kind mutual-knn"),
     ],
-    "evaluate": [("few", f"{features} --cluster key --truth name") for features in _FEATURES],
+    "evaluate": [("few", f"{features} --cluster key --truth name") for features in _FEATURES]
+    + [("few", f"{_WIDE} --cluster key --metric manhattan")],
 }
 
 

@@ -143,8 +143,8 @@ def hierarchical(
 ) -> HierarchyResult | GraphResult:
     """Build a tree of merges over points or a graph, and cut it into clusters.
 
-    Identical rows are never parted, and the order of the rows does not matter. Single linkage takes
-    up to 50 million rows. Ward takes 200,000 distinct rows, in quadratic time. Complete and average
+    Identical rows are never parted, and the order of the rows does not matter. Single linkage needs
+    120 bytes a row. Ward takes 200,000 distinct rows, in quadratic time. Complete and average
     take 25,000, in quadratic time and up to 8·n² bytes. For more rows, set `micro_clusters`. In a
     graph, missing distances are shortest paths, and `k` must be at least the number of components.
 

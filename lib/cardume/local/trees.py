@@ -112,7 +112,7 @@ def mst(
     """Cluster points or a graph by removing the longest edges of the exact minimum spanning tree.
 
     Identical rows are never parted, and the order of the rows does not matter. The tree takes about
-    120 bytes for each distinct row, for up to 50 million rows. In a graph, `k` must be at least the
+    120 bytes for each distinct row. In a graph, `k` must be at least the
     number of components.
 
     Parameters
@@ -208,8 +208,7 @@ def hdbscan(
 
     Clusters are chosen by excess of mass, and the whole input is never one cluster. Edges of equal
     length leave the tree together, so the labels do not depend on the order of the rows, as
-    scikit-learn's do. The tree takes about 120 bytes for each distinct row, for up to 50 million
-    rows.
+    scikit-learn's do. The tree takes about 120 bytes for each distinct row.
 
     Parameters
     ----------

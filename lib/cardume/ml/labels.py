@@ -89,7 +89,7 @@ class Agglomerative(AgglomerativeInit, _Labelling):
     `edgeCols` the nodes of that edge list. Clusters are numbered from 0 by falling size. Identical
     rows are never parted.
 
-    Single linkage takes up to 50 million rows. Ward takes 200,000 distinct rows, in quadratic time.
+    Single linkage needs 120 bytes a row at the driver. Ward takes 200,000 distinct rows, in quadratic time.
     Complete and average take 25,000, and up to 5 GB at the driver. For more rows, set
     `microClusters`.
 
@@ -134,8 +134,7 @@ class MSTClustering(MSTClusteringInit, _Labelling):
 
     There is no model: `fitTransform`, or `transform`, labels the rows that it is given, or with
     `edgeCols` the nodes of that edge list. Clusters are numbered from 0 by falling size. Identical
-    rows are never parted. The driver holds about 120 bytes for each distinct row, for up to 50
-    million rows.
+    rows are never parted. The driver holds about 120 bytes for each distinct row.
 
     The params are keywords, and `__init__` describes them all. Set either `k` or `cutOutliers`.
 
@@ -163,7 +162,7 @@ class HDBSCAN(HDBSCANInit, _Labelling):
     There is no model: `fitTransform`, or `transform`, labels the rows that it is given. Clusters
     are numbered from 0 by falling size, and noise is -1. They are chosen by excess of mass, and the
     whole input is never one cluster. The labels do not depend on row order or partitioning. The
-    driver holds about 120 bytes for each distinct row, for up to 50 million rows.
+    driver holds about 120 bytes for each distinct row.
 
     The params are keywords, and `__init__` describes them all. `minClusterSize` matters most.
 
