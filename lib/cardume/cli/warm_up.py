@@ -86,7 +86,7 @@ _RUNS = {
         ("few", f"{_PLANE} --kind mutual-knn"),
     ],
     "evaluate": [("few", f"{features} --cluster key --truth name") for features in _FEATURES]
-    + [("few", f"{_WIDE} --cluster key --metric manhattan")],
+    + [("wide", f"{_WIDE} --cluster key")],
 }
 
 
@@ -96,6 +96,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pq.write_table(_table(rows=2_000, dimensions=64), folder / "few")
+        pq.write_table(_table(rows=300, dimensions=200), folder / "wide")
         pq.write_table(_table(rows=300_000, dimensions=2), folder / "many")
         for command, runs in _RUNS.items():
             with timer.phase(command, "compiling its kernels"), _quietly():
