@@ -26,7 +26,10 @@ RUNS = {
     "predict": (IRIS, "predict --model kmeans"),
     "hierarchical": (IRIS, f"hierarchical {POINTS} --k 3"),
     "mst": (IRIS, f"mst {POINTS} --k 3"),
-    "hdbscan": (IRIS, f"hdbscan {POINTS}"),
+    "hdbscan": (IRIS, f"hdbscan {POINTS} --save-model"),
+    "kmeans-grouped": (IRIS, f"kmeans {POINTS} --k 2 --group-by label --save-model"),
+    "hdbscan-grouped": (IRIS, f"hdbscan {POINTS} --group-by label --save-model"),
+    "dbscan-previous": (IRIS, f"dbscan {POINTS} --eps 0.1 --previous dbscan"),
     "spectral": (IRIS, f"spectral {POINTS} --k 3"),
     "graph": ("numbered", f"graph {POINTS} --neighbors 2"),
     "hierarchical-edges": (KARATE, f"hierarchical {EDGES}"),
@@ -48,6 +51,7 @@ if __name__ == "__main__":
     features = {"featuresCol": ["petal_length", "petal_width"]}
     for stage in (
         cardume.DBSCAN(eps=0.25, **features),
+        cardume.HDBSCAN(**features),
         *(
             kind(k=3, **features)
             for kind in (cardume.KMeans, cardume.KMedoids, cardume.GaussianMixture)

@@ -21,7 +21,12 @@ RUNS = {
     "dbscan gathered": ("points", "--features x,y --eps 0.3"),
     "dbscan on text": ("text", f"{POINTS} --eps 0.3"),
     "predict": ("invalid", "--model {results}/dbscan --on-invalid keep --partitions 4"),
+    "dbscan after another": (
+        "hotspot",
+        f"{POINTS} --eps 0.3 --previous {{results}}/dbscan --aggregate count_distinct(id)",
+    ),
     "kmeans": ("points", f"{POINTS} --k 6"),
+    "kmeans by group": ("few", f"{POINTS} --k 2 --group-by key --save-model"),
     "kmedoids": ("few", f"{POINTS} --k 4"),
     "kmedoids on edges": ("cliques", f"{EDGES} --k 3"),
     "mixture": ("few", f"{POINTS} --k 2"),
@@ -57,7 +62,7 @@ def write_inputs(folder):
         "invalid": points(np.where(np.arange(6000)[:, None] % 9, blobs(6000), np.nan)),
         "hotspot": points(np.vstack([blobs(3000), ball(9000, 2, 0.05) + 5])),
         "wide": points(blobs(1500, 12), [f"x{axis}" for axis in range(12)]),
-        "few": points(blobs(600)),
+        "few": points(blobs(600)).assign(key=np.arange(600) % 5),
         "cliques": pd.DataFrame(ends, columns=["source", "target"]),
     }
     for name, table in tables.items():
@@ -113,7 +118,9 @@ def assert_same(results, expected, names=RUNS):
             ours, theirs = (
                 json.loads((each / f"{name}.txt").read_text()) for each in (results, expected)
             )
-            assert ours == (pytest.approx(theirs, rel=1e-12) if name == "evaluate" else theirs), name
+            assert ours == (pytest.approx(theirs, rel=1e-12) if name == "evaluate" else theirs), (
+                name
+            )
         else:
             assert json.loads((results / name / "summary.json").read_text())["engine"] == "spark"
             pd.testing.assert_frame_equal(

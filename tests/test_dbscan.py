@@ -237,7 +237,7 @@ def test_a_tile_that_comes_back_different_is_noticed():
 
     tile = LocalLabels(origins=[], tile=0, fingerprint=1, packed=np.array([1]))
     with pytest.raises(CardumeError, match="must not change"):
-        relabel({0: TileNumbers(2, np.array([0, -1]))}, tile)
+        relabel(tile, TileNumbers(2, np.array([0, -1])))
 
 
 def test_invalid_rows():

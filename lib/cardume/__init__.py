@@ -9,13 +9,13 @@ There are three ways in, and all run the same algorithms:
 Estimators, whose `fit` returns a model that labels new rows:
 
     DBSCAN, DBSCANModel                     dense regions of any shape, and noise
+    HDBSCAN, HDBSCANModel                   dense regions of any density, and noise
     KMeans, KMeansModel                     k round clusters; stands in for MLlib's
     KMedoids, KMedoidsModel                 k centres that are rows, under any metric
     GaussianMixture, GaussianMixtureModel   soft clusters; stands in for MLlib's
 
 Transformers, which work only on the rows that they are given:
 
-    HDBSCAN                                 dense regions of any density, and noise
     Agglomerative                           a tree of merges, and a cut of it
     MSTClustering                           the minimum spanning tree, less its longest edges
     SpectralClustering                      communities of a graph, or shapes among points
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         DBSCANModel,
         GaussianMixture,
         GaussianMixtureModel,
+        HDBSCANModel,
         KMeans,
         KMeansModel,
         KMedoids,
@@ -63,6 +64,7 @@ __all__ = [
     "DBSCANModel",
     "GaussianMixture",
     "GaussianMixtureModel",
+    "HDBSCANModel",
     "KMeans",
     "KMeansModel",
     "KMedoids",

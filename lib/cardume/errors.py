@@ -14,6 +14,14 @@ class InputError(CardumeError, ValueError):
     """The options or the data are at fault. The command exits with status 2."""
 
 
+class TooFewPoints(InputError):
+    """The method cannot run with these settings on so few distinct points."""
+
+    def __init__(self, message: str, points: int = 0) -> None:
+        super().__init__(message)
+        self.points = points
+
+
 class ClusterError(CardumeError):
     """Spark or its machines are at fault, and not the input. The command exits with status 1."""
 

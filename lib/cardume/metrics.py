@@ -72,11 +72,11 @@ class Metric:
         """Return the (n, axes) points of the (n, d) features."""
         return features
 
-    def parse_length(self, eps: float | str | None) -> float:
+    def parse_length(self, eps: float | str | None, option: str = "eps") -> float:
         """Return the distance that the user means by `eps`. None is no limit."""
         if isinstance(eps, str):
             raise InputError(
-                f"{spell('eps', eps)} has a unit, which needs {spell('metric', Haversine.name)}"
+                f"{spell(option, eps)} has a unit, which needs {spell('metric', Haversine.name)}"
             )
         return math.inf if eps is None else eps
 
@@ -214,12 +214,12 @@ class Haversine(Metric):
 
         return sphere.to_vectors(features)
 
-    def parse_length(self, eps: float | str | None) -> float:
+    def parse_length(self, eps: float | str | None, option: str = "eps") -> float:
         if eps is None:
             return math.inf
         if not isinstance(eps, str):
             raise InputError(
-                f"under haversine {spell('eps')} needs a unit of m, km or mi, as in {eps:g}km"
+                f"under haversine {spell(option)} needs a unit of m, km or mi, as in {eps:g}km"
             )
         return quantities.metres(eps)
 

@@ -12,7 +12,7 @@ def bar_chart(label: str, numbers: Sequence[int], up: Axis) -> Chart:
     """Return an empty chart for bars at x = 0, 1, ..., which are labelled with `numbers`."""
     step = len(numbers) // (_NAMED_BARS + 1) + 1
     named = tuple(enumerate(map(str, numbers)))[::step]
-    if numbers[-1] > 99:  # longer labels need more space
+    if max(numbers) > 99:  # longer labels need more space
         named = named[::2]
     margin = max(0, 6 - len(numbers)) / 2 + 0.6  # keeps a few bars from filling the plot
     return Chart(Axis(label, -margin, len(numbers) - 1 + margin, named=named), up)

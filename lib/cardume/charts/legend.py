@@ -26,14 +26,15 @@ NOISE_COLOUR = np.array([150, 157, 168])
 
 @dataclass(frozen=True)
 class Legend:
-    """The size and optional name of each cluster, indexed by its number."""
+    """The number, size and optional name of each cluster. Clusters are given by their positions."""
 
+    numbers: Ints
     sizes: np.ndarray
     names: pa.ChunkedArray | None
 
     @cached_property
     def by_size(self) -> Ints:
-        """Return the clusters' numbers, from the largest cluster to the smallest."""
+        """Return the clusters, from the largest cluster to the smallest."""
         return np.argsort(-self.sizes, kind="stable")
 
     @property
@@ -43,7 +44,7 @@ class Legend:
         return largest[self.sizes[largest] > 0]
 
     def colours(self, clusters: Ints) -> Ints:
-        """Return the (n, 3) RGB colours of n cluster numbers. Noise is grey."""
+        """Return the (n, 3) RGB colours of n clusters. Noise is grey."""
         shade = FEATURED + clusters % (len(_PALETTE) - FEATURED)
         for rank, cluster in enumerate(np.sort(self.featured)):
             shade[clusters == cluster] = rank
@@ -56,4 +57,22 @@ class Legend:
     def title(self, cluster: int) -> str:
         """Return the cluster's number with its name, or "Cluster N" if it has none."""
         name = self.names[cluster].as_py() if self.names else None
-        return f"{cluster}: {name}" if name else f"Cluster {cluster}"
+        number = self.numbers[cluster]
+        return f"{number}: {name}" if name else f"Cluster {number}"
+
+    @cached_property
+    def _by_number(self) -> Ints:
+        return np.argsort(self.numbers)
+
+    def positions(self, numbers: Ints) -> Ints:
+        """Return the positions of the clusters with these numbers. Noise stays -1."""
+        found = np.searchsorted(self.numbers, numbers, sorter=self._by_number)
+        return np.append(self._by_number, -1)[np.where(numbers < 0, -1, found)].astype(np.int32)
+
+    @classmethod
+    def of(cls, clusters: pa.Table) -> "Legend":
+        """Return the legend of a table with each `cluster`, its `size`, and perhaps its `name`."""
+        if not len(clusters):
+            return cls(np.empty(0, np.int32), np.empty(0), None)
+        names = clusters["name"] if "name" in clusters.column_names else None
+        return cls(clusters["cluster"].to_numpy(), clusters["size"].to_numpy(), names)

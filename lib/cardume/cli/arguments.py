@@ -14,7 +14,7 @@ from cardume.errors import InputError
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
 from cardume.options.edges import EdgeSettings, check_kind_of_input, refuse_with_edges
-from cardume.options.inputs import EDGES, FEATURES, INITIAL_CENTERS, WEIGHT
+from cardume.options.inputs import EDGES, FEATURES, GROUP_BY, INITIAL_CENTERS, PREVIOUS, WEIGHT
 from cardume.options.option import Option
 from cardume.options.shared import K
 from cardume.spelling import as_flag, did_you_mean
@@ -55,6 +55,8 @@ def parse(argv: Sequence[str]) -> Arguments:
     values = _read_config(flags.config, flags.command) if vars(flags).get("config") else {}
     values |= {name: value for name, value in vars(flags).items() if value is not None}
     checked = {option.name: option.check(values.get(option.name)) for option in declared}
+    if checked.get(PREVIOUS.name):  # or the chain would end here
+        checked[SAVE_MODEL.name] = True
     arguments = Arguments(flags.command, values.get("input", ""), values.get("output"), checked)
     if method := METHODS.get(flags.command):
         _check_method(method, arguments)
@@ -68,9 +70,13 @@ def _check_method(method: Method[Any], arguments: Arguments) -> None:
     method.for_input(settings, has_edges)
     if has_edges:
         refuse_with_edges(
-            {option.name: arguments[option] for option in (FEATURES, WEIGHT, SAVE_MODEL)}
+            {
+                option.name: arguments[option]
+                for option in (FEATURES, WEIGHT, GROUP_BY, PREVIOUS, SAVE_MODEL)
+            }
         )
-    if K in settings.options() and arguments[K] is None and not arguments[INITIAL_CENTERS]:
+    has_centres = arguments[INITIAL_CENTERS] or (arguments[PREVIOUS] and not arguments[GROUP_BY])
+    if K in settings.options() and arguments[K] is None and not has_centres:
         unless = ", unless --initial-centers is given" if INITIAL_CENTERS in method.inputs else ""
         raise InputError(f"--k is required{unless}; a range such as 2..12 picks one")
 
@@ -117,6 +123,8 @@ def _read_config(path: str, command: str) -> dict[str, Any]:
     known = [option.name for option in all_commands()[command].options if option is not CONFIG]
     if command == "suggest-eps":  # a job's file serves as it is
         idle = {option.name for option in all_commands()["dbscan"].options} - set(known)
+        if not isinstance(values.get("eps"), list):  # then it is the job's one eps
+            idle.add("eps")
         values = {key: value for key, value in values.items() if key.replace("-", "_") not in idle}
     for key in values:
         if key.replace("-", "_") not in known:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cardume.cli.options import (
+    AGGREGATE,
     COLUMN_PREFIX,
     CONFIG,
     FORMAT,
@@ -32,6 +33,7 @@ from cardume.options.inputs import (
     GROUP_BY,
     MIN_ROWS,
     ON_INVALID,
+    PREVIOUS,
     READ_OPTIONS,
     TIME,
     TRUTH,
@@ -42,8 +44,8 @@ from cardume.options.settings import Settings
 from cardume.options.shared import PARTITIONS, SCRATCH
 from cardume.quality.settings import ScoreSettings
 
-_INPUT = (FEATURES, ON_INVALID, MIN_ROWS, PARTITIONS, *READ_OPTIONS)
-_RESULT = (FORMAT, PARTITION_BY, COLUMN_PREFIX, TABLE, REPORT_SWITCH, OVERWRITE)
+_INPUT = (FEATURES, ON_INVALID, MIN_ROWS, PARTITIONS, *READ_OPTIONS, DATE_ORDER)
+_RESULT = (FORMAT, PARTITION_BY, COLUMN_PREFIX, AGGREGATE, TABLE, REPORT_SWITCH, OVERWRITE)
 _RESULT_WITHOUT_PREFIX = tuple(option for option in _RESULT if option is not COLUMN_PREFIX)
 _RUN = (CONFIG, MASTER, SCRATCH, LOG_FORMAT, VERBOSE)
 
@@ -71,7 +73,7 @@ class Command(NamedTuple):
 
 def all_commands() -> dict[str, Command]:
     """Return every command by its name."""
-    time_and_keys = (GROUP_BY, TIME, DATE_ORDER)
+    time_and_keys = (GROUP_BY, TIME)
     return {name: _command_of(method) for name, method in METHODS.items()} | {
         "cut": Command(
             "cut",
@@ -90,7 +92,7 @@ def all_commands() -> dict[str, Command]:
         ),
         "suggest-eps": Command(
             "suggest_eps",
-            "propose an eps for dbscan, and show how much noise it would leave",
+            "propose an eps for dbscan, and show what it and others would give",
             {
                 "method": (*_own(SuggestSettings), *time_and_keys, WEIGHT),
                 "input": _INPUT,
@@ -116,13 +118,16 @@ def all_commands() -> dict[str, Command]:
 
 
 def _command_of(method: Method[Any]) -> Command:
-    saving = [SAVE_MODEL] if method.has_model else []
+    saving = [SAVE_MODEL, PREVIOUS] if method.has_model else []
+    inputs = [option for option in method.inputs if option not in _INPUT]
     groups: dict[str, Sequence[Option]] = {
-        "method": (*_own(method.settings_type), *method.inputs, *saving)
+        "method": (*_own(method.settings_type), *inputs, *saving)
     }
     if method.takes_edges:
         groups["graph"] = (EDGES, *EdgeSettings.options())
-    result = _RESULT if method.added else _RESULT_WITHOUT_PREFIX
+    result: Sequence[Option] = _RESULT
+    if not method.added:  # and so there are no clusters
+        result = [option for option in _RESULT_WITHOUT_PREFIX if option is not AGGREGATE]
     return Command("fit", method.purpose, groups | {"input": _INPUT, "result": result, "run": _RUN})
 
 

@@ -1,6 +1,6 @@
 """OUTPUT and `--table`: checked before the work, locked during it, and published after it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,9 +9,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from cardume import __version__
+from cardume.charts.legend import Legend
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.options import (
+    AGGREGATE,
     COLUMN_PREFIX,
     FORMAT,
     OVERWRITE,
@@ -33,7 +35,10 @@ from cardume.io.storage.locations import canonical_uris, locate
 from cardume.io.write.files import check_partition_by, refuse_lossy_format, with_columns
 from cardume.io.write.publish import REPORT, Output, lies_within
 from cardume.io.write.tables import write_driver_table, write_tree
+from cardume.options.inputs import DATE_ORDER, MISSING
 from cardume.options.shared import SCALE, SCRATCH
+from cardume.run.aggregate_terms import Term, find_terms
+from cardume.run.aggregates import Aggregates
 from cardume.run.result import Result
 
 if TYPE_CHECKING:
@@ -50,6 +55,7 @@ class Destination:
     output: Output
     schema: pa.Schema  # of the rows, as far as it is known before the run
     partition_by: Sequence[str]
+    terms: Sequence[Term]  # of `--aggregate`
     catalog: "CatalogTable | None" = None
     _with_arrow: bool = (
         False  # whether tasks reach the output through Arrow; known once it is locked
@@ -76,6 +82,18 @@ class Destination:
             for term in split_terms(value, schema.names)
         ]
         partition_by = check_partition_by(schema, keys, arguments[FORMAT])
+        terms = []
+        if arguments[AGGREGATE]:
+            numeric = [
+                field for field, kind in zip(fields, added.values(), strict=True) if not kind.words
+            ]
+            terms = find_terms(
+                arguments[AGGREGATE],
+                with_columns(kept, numeric),
+                opened.table,
+                arguments[MISSING] or (),
+                arguments[DATE_ORDER],
+            )
 
         location = str(arguments.output)
         output = Output(*locate(spark, location), location, arguments[OVERWRITE])
@@ -86,7 +104,7 @@ class Destination:
                 "--scratch", list(canonical_uris(spark, [arguments[SCRATCH]]))
             )
         if spark is None or not arguments[TABLE]:
-            return cls(spark, arguments, opened, output, schema, partition_by)
+            return cls(spark, arguments, opened, output, schema, partition_by, terms)
         from cardume.io.spark.catalog import CatalogTable
 
         catalog = CatalogTable(spark, arguments[TABLE], arguments[OVERWRITE], output.uri)
@@ -94,7 +112,7 @@ class Destination:
             (folder,) = canonical_uris(spark, [unquote(folder)])
             if lies_within([*files, output.uri], folder):
                 raise InputError(f"the folder of --table {catalog.name} holds the input or OUTPUT")
-        return cls(spark, arguments, opened, output, schema, partition_by, catalog)
+        return cls(spark, arguments, opened, output, schema, partition_by, terms, catalog)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -113,10 +131,11 @@ class Destination:
     def publish(self, result: Result, parameters: Mapping[str, Any]) -> str:
         """Write the result and put it in place. Return the start of the line for standard output."""
         arguments, output, timer = self.arguments, self.output, result.timer
-        sizes = self._write_clusters(result)
         if arguments[SAVE_MODEL]:
             with timer.phase("model", "saving the model"):
-                result.model.save(ModelFolder(self.spark, output.storage, f"{output.draft}/model"))
+                result.model.save(
+                    ModelFolder(self.spark, output.storage, f"{output.draft}/model", output.scratch)
+                )
         if (linkage := result.clustering.linkage()) is not None:
             write_tree(linkage, output)
 
@@ -125,11 +144,22 @@ class Destination:
         writer = RowWriter(
             self.spark, output, arguments[FORMAT], self.partition_by, self._with_arrow
         )
+        aggregates = Aggregates(self.terms, result.clustering.count)
         with ExitStack() as swap_table:  # which happens after the folder is published
             with timer.phase("write", f"writing {arguments.output}"):
-                writer.write(rows, result.summary["rows"])
+                totals = writer.write(
+                    rows, result.summary["rows"], aggregates.measure if self.terms else None
+                )
                 if self.catalog:
                     swap_table.enter_context(self.catalog.replaced_by(rows, result.summary["rows"]))
+            pages = (
+                aggregates.added_to(page, totals) if self.terms else page
+                for page in result.cluster_pages()
+            )
+            sizes = self._write_clusters(pages)
+            if result.changes:
+                changes = result.changes.table(sizes["size"].to_numpy())
+                write_driver_table(changes, output, "changes", 0, arguments[FORMAT])
             self.opened.confirm_unchanged()
             summary = self._summary(result, parameters)
             if arguments[REPORT_SWITCH]:
@@ -137,14 +167,16 @@ class Destination:
             output.publish(summary | {"seconds": timer.seconds})
         return _counts(summary, f"{arguments.output} written in {timer.seconds:.1f} s", bool(names))
 
-    def _write_clusters(self, result: Result) -> pa.Table:
+    def _write_clusters(self, pages: Iterable[pa.Table]) -> pa.Table:
         """Write `clusters/`, and return only the columns that a report needs."""
         kept: list[pa.Table] = []
-        for page in result.cluster_pages():
+        for page in pages:
             if len(page) or not kept:
                 write_driver_table(page, self.output, "clusters", len(kept), self.arguments[FORMAT])
                 kept.append(
-                    page.select([name for name in ("size", "name") if name in page.column_names])
+                    page.select(
+                        [name for name in ("cluster", "size", "name") if name in page.column_names]
+                    )
                 )
         return pa.concat_tables(kept)
 
@@ -176,8 +208,8 @@ class Destination:
         path = f"{self.output.draft}/{REPORT}"
         try:
             with result.timer.phase("report", "drawing the report"):
-                rows = ReportRows(result.table, result.labelled, summary["parameters"])
-                page = make_report(summary, sizes, rows, result.clustering)
+                rows = ReportRows(result.table, result.clustering.labelled, summary["parameters"])
+                page = make_report(summary, Legend.of(sizes), rows, result.clustering)
                 self.output.storage.write(path, page.encode())
         except Exception as error:  # the labels are whole, and must not be lost for a picture
             self.output.storage.delete(path)

@@ -1,5 +1,9 @@
 """The command of every method, such as `cardume dbscan`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 import pyarrow as pa
 
 from cardume.cli.arguments import Arguments
@@ -13,9 +17,10 @@ from cardume.io.inputs import OpenedInput
 from cardume.io.read.table import TableSource
 from cardume.methods.registry import METHODS
 from cardume.options.edges import EdgeSettings
-from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON_INVALID
+from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON_INVALID, PREVIOUS
 from cardume.progress import Timer
 from cardume.run.fit import FitRequest, fit
+from cardume.run.previous import Previous
 
 _OF_EDGES = {"distance": pa.float64(), "similarity": pa.float64()}
 _BYTES_PER_EDGE = 150  # on threads
@@ -42,9 +47,20 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         keep_model=arguments[SAVE_MODEL],
         describe_clusters=True,
     )
-    with destination.locked(), fit(request, timer) as result:
-        counts = destination.publish(result, {**arguments.values, **request.settings.values()})
-        return counts + method.outcome(result.summary)
+    with destination.locked():
+        # RESULT may be OUTPUT, which is whole and ours only now.
+        if arguments[PREVIOUS]:
+            with timer.phase("previous", f"reading {arguments[PREVIOUS]}"):
+                request = replace(request, previous=Previous.read(spark, arguments[PREVIOUS]))
+        with fit(request, timer) as result:
+            counts = destination.publish(result, {**arguments.values, **request.settings.values()})
+            return counts + method.outcome(result.summary) + _changes(result.summary)
+
+
+def _changes(summary: Mapping[str, Any]) -> str:
+    """Return a line of how many clusters have each event, if there was a previous run."""
+    events = [f"{count:,} {event}" for event, count in summary.get("changes", {}).items()]
+    return f"\nSince the previous run: {', '.join(events)}" if events else ""
 
 
 def _open(

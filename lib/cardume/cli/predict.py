@@ -24,7 +24,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     fitted = FittedModel.load(folder)
     names = None
     if arguments[NAMES]:
-        names = read_names(spark, arguments[NAMES], len(fitted.model.shares))
+        names = read_names(spark, arguments[NAMES], fitted.numbering)
 
     columns = Columns.from_values(arguments.values)
     features = model_features(columns.features or fitted.features, fitted.features)

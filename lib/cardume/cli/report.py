@@ -1,9 +1,11 @@
 """`cardume report`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cardume.charts.legend import Legend
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_result_rows
@@ -25,22 +27,25 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     with result.locked(to_replace=False), cache_scope():
         summary = result.read_summary()
         parameters = summary["parameters"]
-        clusters = read_driver_table(result, "clusters", parameters["format"], ["size", "name"])
+        wanted = ["cluster", "size", "name"]
+        legend = Legend.of(read_driver_table(result, "clusters", parameters["format"], wanted))
         rows = None
         if summary["rows"] > summary["invalid"] and parameters["features"]:
             _, source = open_result_rows(spark, result, parameters, "cluster")
             table = read_points(source, "keep", timer)
-            rows = ReportRows(table, table.rows.blocks.map(_as_labelled), parameters)
+            rows = ReportRows(
+                table, table.rows.blocks.map(partial(_as_labelled, legend)), parameters
+            )
         with timer.phase("report", "drawing the report"):
-            result.add_report(make_report(summary, clusters, rows))
+            result.add_report(make_report(summary, legend, rows))
     return f"{arguments.input.rstrip('/')}/{REPORT} written"
 
 
-def _as_labelled(block: Any) -> LabelledBlock:
+def _as_labelled(legend: Legend, block: Any) -> LabelledBlock:
     """Rows with a null cluster were invalid, for whatever reason."""
     position = block.layout.id
     block = block.take(np.flatnonzero(block.batch.column(position).is_valid()))
-    clusters = as_floats(block.batch.column(position)).astype(np.int32)
+    clusters = legend.positions(as_floats(block.batch.column(position)).astype(np.int32))
     return LabelledBlock(
         block, {"cluster": clusters if block.valid is None else clusters[block.valid]}
     )

@@ -14,13 +14,14 @@ from cardume.io.read.text.dialect import ReadOptions
 from cardume.metrics import DEFAULT_METRIC
 from cardume.numeric.arrays import Floats
 from cardume.progress import log
+from cardume.run.numbers import Numbers
 
 _MAX_CENTRES = 1_000_000
 MAX_NAMES = 100_000
 
 
-def read_names(spark: Session, location: str, clusters: int) -> dict[int, str]:
-    """A table of `cluster` and `name`. Clusters may share a name, and noise may have one."""
+def read_names(spark: Session, location: str, numbers: Numbers) -> dict[int, str]:
+    """Read a table of `cluster` and `name`, which may also list noise and clusters that have ended."""
     table = open_location(spark, location, ReadOptions(), ["cluster", "name"]).table
     columns = {normalise_name(name): at for at, name in enumerate(table.schema.names)}
     if not {"cluster", "name"} <= columns.keys():
@@ -34,15 +35,15 @@ def read_names(spark: Session, location: str, clusters: int) -> dict[int, str]:
     names: dict[int, str] = {}
     for cell, name in zip(*(c.cast(pa.string()).to_pylist() for c in lines.columns), strict=True):
         whole = (cell or "").strip().removesuffix(".0").removesuffix(",0")
-        if not whole.removeprefix("-").isdecimal() or not -1 <= int(whole) < clusters:
+        if not whole.removeprefix("-").isdecimal() or not -1 <= int(whole) < numbers.next:
             raise InputError(
-                f"--names has the cluster {cell!r}, and the model has 0 to {clusters - 1:,}"
+                f"--names has the cluster {cell!r}, and the model has 0 to {numbers.next - 1:,}"
             )
         if name is not None and names.setdefault(int(whole), name) != name:
             raise InputError(
                 f"--names calls cluster {whole} both {names[int(whole)]!r} and {name!r}"
             )
-    if unnamed := clusters - len(names.keys() - {-1}):
+    if unnamed := np.sum(~np.isin(numbers.of_positions, list(names))):
         log.warning(
             "%s of the model's clusters have no name; their rows get a null one", f"{unnamed:,}"
         )

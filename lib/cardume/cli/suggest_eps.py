@@ -12,12 +12,17 @@ from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.progress import Timer
 from cardume.run.measure import suggest_eps
 
+_COLUMNS = {"eps": "", "core": ".1%", "noise": ".1%", "clusters": ",", "largest": ".1%"}
+
 
 def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Propose an eps for INPUT, and return the text for standard output."""
     _, source = open_points(spark, arguments.input, arguments.values)
     settings = SuggestSettings.from_values(arguments.values)
     found = suggest_eps(source, settings, arguments[ON_INVALID], timer, arguments[MIN_ROWS])
+    prospects = [prospect._asdict() for prospect in found.prospects]
+    for prospect, outcome in zip(prospects, found.outcomes, strict=False):
+        prospect |= outcome._asdict()
     if arguments[JSON]:
         statistics = {
             "eps": found.eps,
@@ -26,10 +31,15 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
             "sampled": found.sampled,
         }
         curve = [distance if math.isfinite(distance) else None for distance in found.curve.tolist()]
-        return json.dumps(
-            statistics | {"prospects": [p._asdict() for p in found.prospects], "curve": curve}
-        )
-    lines = [f"{eps:>12}  {core:6.1%}  {noise:6.1%}" for eps, core, noise in found.prospects]
-    advice = f"--eps {found.eps} is the knee for --min-points {settings.min_points}"
-    advice += f", from {found.sampled:,} sampled points"
-    return "\n".join([advice, f"{'eps':>12}  {'core':>6}  {'noise':>6}", *lines])
+        return json.dumps(statistics | {"prospects": prospects, "curve": curve})
+
+    shown = {name: spelling for name, spelling in _COLUMNS.items() if name in prospects[0]}
+    lines = [
+        f"--eps {found.eps} is the knee for --min-points {settings.min_points}, "
+        f"from {found.sampled:,} sampled points",
+        "".join(f"{name:>12}" for name in shown),
+        *("".join(f"{row[name]:>12{how}}" for name, how in shown.items()) for row in prospects),
+    ]
+    if not found.outcomes:
+        lines.append("In so many dimensions each run takes long. To count clusters, give --eps.")
+    return "\n".join(lines)

@@ -46,6 +46,7 @@ _RUNS = {
         ("few", f"{_PLANE} --k 40 --init random-partition --repair mixed --scale standard"),
         ("few", f"{_PLANE} --k 40 --init random-partition --repair bipartition"),
         ("few", f"{_PLANE} --k 4 --init kmeans-parallel --batch-size 200 --weight weight"),
+        ("few", f"{_PLANE} --k 3 --group-by key --save-model --aggregate count_distinct(name)"),
         ("many", f"{_PLANE} --k 70 --max-iter 2 --report"),
     ],
     "kmedoids": [
@@ -72,7 +73,11 @@ _RUNS = {
         *(("few", f"{features} --k 3") for features in (*_FEATURES, _EDGES)),
         ("many", f"{_PLANE} --k 3"),
     ],
-    "hdbscan": [*(("few", features) for features in (*_FEATURES, _GLOBE)), ("many", _PLANE)],
+    "hdbscan": [
+        *(("few", f"{features} --save-model") for features in (*_FEATURES, _GLOBE)),
+        ("few", f"{_PLANE} --selection leaf --selection-eps 0.1 --group-by key --save-model"),
+        ("many", _PLANE),
+    ],
     "spectral": [
         ("few", f"{_PLANE} --k 3 --neighbors 2"),
         ("few", f"{_WIDE} --k auto --report"),
@@ -131,6 +136,7 @@ def _run_both_ways(command: str, source: Path, options: list[str], folder: Path)
         _run(command, source, *([result, "--overwrite"] if writes else []), *options, *division)
         if "--save-model" in options:
             _run("predict", source, again, "--overwrite", "--model", result, *division)
+            _run(command, source, again, "--overwrite", "--previous", result, *options, *division)
     if command == "hierarchical":
         _run("cut", result, again, "--overwrite", "--k", 2)
 

@@ -17,7 +17,7 @@ from cardume.data.layout import Layout
 from cardume.data.number_format import as_floats
 from cardume.data.times import Times
 from cardume.data.validation import TIME_AXIS, find_invalid_rows
-from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.arrays import Floats, Ints, all_finite
 from cardume.numeric.hashing import hash_in_order
 from cardume.numeric.interleave import interleave
 from cardume.numeric.memory import pooled_bytes
@@ -167,6 +167,9 @@ def added_cells(labelled: LabelledBlock, added: Mapping[str, AddedColumn]) -> li
         mask = None if block.valid is None else ~block.valid
         if column.words and len(values) and values.min() < 0:
             mask = (values < 0) | (False if mask is None else mask)
+        if column.type == "float64" and not all_finite(values):  # a model has none for a new group
+            absent = np.isnan(values).reshape(len(values), -1).all(axis=1)
+            mask = absent | (False if mask is None else mask)
         cells.append(as_lists(values, mask) if column.is_array else pa.array(values, mask=mask))
     return cells
 
@@ -201,6 +204,23 @@ def as_lists(matrix: Floats, nulls: np.ndarray | None = None) -> pa.Array:
     return pa.ListArray.from_arrays(
         offsets, values, mask=None if nulls is None else pa.array(nulls)
     )
+
+
+def columns_to_table(columns: Mapping[str, np.ndarray]) -> pa.Table:
+    """Return equally long arrays as a table, in which a matrix is a column of lists."""
+    return pa.table({name: as_lists(a) if a.ndim > 1 else a for name, a in columns.items()})
+
+
+def table_to_columns(table: pa.Table) -> dict[str, np.ndarray]:
+    """Undo `columns_to_table`."""
+
+    def to_array(column: pa.Array) -> np.ndarray:
+        if not is_list(column.type):
+            return np.array(column)
+        items = to_array(column.flatten())
+        return items.reshape(len(column), len(items) // max(len(column), 1), *items.shape[1:])
+
+    return {name: to_array(table[name].combine_chunks()) for name in table.column_names}
 
 
 def array_lengths(column: pa.Array) -> list[int]:

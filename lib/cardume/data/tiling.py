@@ -7,7 +7,7 @@ copy of the points that lie just outside. `spatial/partition.py` chooses the box
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,23 @@ class Tile(NamedTuple):
     tags: Ints | None = None  # a number for each of its own points, if the method sent one along
 
 
-class _Owned(NamedTuple):
+class Tagged(NamedTuple):
+    """An excerpt, and perhaps a number for each of its points."""
+
     excerpt: Excerpt
     tags: Ints | None
+
+    @classmethod
+    def of(cls, block: Block, tags: Ints | None, positions: Ints) -> "Tagged":
+        """Return the block's points at these rising positions, with their `tags`."""
+        return cls(Excerpt.of(block, positions), None if tags is None else tags[positions])
+
+    @classmethod
+    def stack(cls, pieces: list["Tagged"]) -> "Tagged":
+        """Concatenate one or more pieces."""
+        tags = [piece.tags for piece in pieces if piece.tags is not None]
+        excerpt = Excerpt.stack([piece.excerpt for piece in pieces])
+        return cls(excerpt, np.concatenate(tags) if tags else None)
 
 
 def tiles_needed(rows: Rows) -> int:
@@ -103,11 +117,11 @@ def route_to_tiles(
     goes with it. A tile that owns no points is left out of the result.
     """
 
-    def address(block: Block) -> Iterator[tuple[int, _Owned | CountedPoints]]:
+    def address(block: Block) -> Iterator[tuple[int, Tagged | CountedPoints]]:
         tags = tag(block) if tag else None
         if partition.tiles == 1 and not is_sent:
             if len(block.points):
-                yield 0, _Owned(Excerpt.of(block), tags)
+                yield 0, Tagged(Excerpt.of(block), tags)
             return
         counted = locate(block)
         sent = None
@@ -117,16 +131,15 @@ def route_to_tiles(
         owner, copied, receiver = partition.route(counted.points, halo)
         for tile, owned in grouped(owner, partition.tiles):
             owned = owned if sent is None else sent[owned]
-            yield tile, _Owned(Excerpt.of(block, owned), None if tags is None else tags[owned])
+            yield tile, Tagged.of(block, tags, owned)
         for tile, copies in grouped(receiver, partition.tiles):
             yield tile, counted.take(copied[copies])
 
-    def assemble(key_and_records: tuple[int, list[_Owned | CountedPoints]]) -> Iterator[Tile]:
+    def assemble(key_and_records: tuple[int, list[Tagged | CountedPoints]]) -> Iterator[Tile]:
         number, records = key_and_records
         copies = [record for record in records if isinstance(record, CountedPoints)]
-        if pieces := [record for record in records if isinstance(record, _Owned)]:
-            own = Excerpt.stack([piece.excerpt for piece in pieces])
-            tags = np.concatenate([cast(Ints, piece.tags) for piece in pieces]) if tag else None
+        if pieces := [record for record in records if isinstance(record, Tagged)]:
+            own, tags = Tagged.stack(pieces)
             del records[:], pieces[:]  # or every piece would stay in memory beside the whole
             yield Tile(number, own, CountedPoints.stack([locate(own.block), *copies]), tags)
 

@@ -16,7 +16,7 @@ import numpy as np
 from cardume.data.blocks import Block, Rows
 from cardume.engine.dataset import DRIVER, Dataset, Passes, Shuffle
 from cardume.engine.threads import ThreadDataset
-from cardume.errors import InputError, confirm_count
+from cardume.errors import InputError, TooFewPoints, confirm_count
 from cardume.numeric.arrays import Floats, Hashes, Index, grouped
 from cardume.numeric.fixedpoint import quanta_for
 from cardume.numeric.hashing import hash_rows
@@ -161,7 +161,7 @@ def open_weighted_points(
         passes = cleanup.enter_context(closing(blocks.for_passes()))
         all_points = WeightedPoints(passes, rows.dimensions)
         if not all_points.count:
-            raise InputError("every row has the weight 0")
+            raise TooFewPoints("every row has the weight 0")
         yield all_points
 
 

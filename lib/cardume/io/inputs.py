@@ -72,6 +72,10 @@ def open_location(
     """
     if spark is None and (reading.where or location.startswith(TABLE_PREFIX)):
         raise SparkNeeded("--where needs it" if reading.where else f"{location} is in its catalog")
+    if reading.where:
+        from cardume.io.spark.where import with_seeds
+
+        reading = replace(reading, where=with_seeds(reading.where))
     with _as_input_error(f"cannot read {location}"):
         if opened := _Opener(spark, reading, wanted).with_arrow(location):
             return opened

@@ -1,6 +1,6 @@
 """Writes a result's `rows/`. Tasks write their own files with Arrow, where they can."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +14,11 @@ from cardume.io.storage.base import Storage
 from cardume.io.storage.local import LocalStorage
 from cardume.io.write.files import RowFiles, unshared, with_columns
 from cardume.io.write.publish import Output
+
+# Takes a numbered run of rows, and returns how many there were.
+Consume = Callable[[int, Iterator[pa.RecordBatch]], int]
+# Passes all rows to such a function. Returns their count, and a table of what it measured on the way.
+Measure = Callable[[LabelledRows, Consume], tuple[int, pa.Table]]
 
 
 def tasks_reach(spark: Session, storage: Storage, witness: str, shown: str) -> bool:
@@ -40,6 +45,24 @@ def tasks_reach(spark: Session, storage: Storage, witness: str, shown: str) -> b
     return False
 
 
+def row_files(
+    storage: Storage,
+    folder: str,
+    scratch: str,
+    schema: pa.Schema,
+    file_format: str,
+    partition_by: Sequence[str] = (),
+) -> RowFiles:
+    """Return the files of a new folder, for tasks that reach the storage through Arrow."""
+    assert storage.system is not None
+    if isinstance(storage, LocalStorage):  # a task that does not find it is on another disk
+        storage.system.create_dir(folder)
+    root = storage.root
+    return RowFiles(
+        storage.system, root + folder, root + scratch, schema, file_format, tuple(partition_by)
+    )
+
+
 @dataclass(frozen=True)
 class RowWriter:
     """How a run writes its rows."""
@@ -50,20 +73,35 @@ class RowWriter:
     partition_by: Sequence[str]
     with_arrow: bool  # whether the tasks reach the output through Arrow
 
-    def write(self, rows: LabelledRows, count: int) -> None:
-        """Write the rows into the output's draft, and confirm that there are `count` of them."""
+    def write(
+        self, rows: LabelledRows, count: int, measure: Measure | None = None
+    ) -> pa.Table | None:
+        """Write the `count` rows into the output's draft, and return what `measure` finds in them."""
         storage, folder = self.output.storage, f"{self.output.draft}/rows"
         schema = self._arrow_schema(rows) if self.with_arrow else None
+        measured = None
         if schema is None:
             from cardume.io.spark.writer import to_frame, write_frame
 
             keys = self.partition_by if count else ()  # or there would be no file
             written = write_frame(to_frame(rows), storage.uri(folder), self.file_format, keys)
+            if measure:
+                _, measured = measure(rows, lambda _, batches: sum(map(len, batches)))
         else:
-            written = self._write_with_arrow(rows, schema, folder)
+            files = row_files(
+                storage, folder, self.output.scratch, schema, self.file_format, self.partition_by
+            )
+            write_run = partial(_write_run, files, [rows.added[key].words for key in rows.names])
+            if measure:
+                written, measured = measure(rows, write_run)
+            else:
+                written = sum(rows.map_runs(lambda *run: [write_run(*run)]).collect())
+            if not written:
+                files.write_empty()
         if not any("part-" in name for name in storage.files(folder)):
             raise CardumeError(unshared(self.output.path))
         confirm_count("rows", count, written)
+        return measured
 
     def _arrow_schema(self, rows: LabelledRows) -> pa.Schema | None:
         """Return the schema of the files, or None for a DataFrame with types that only Spark writes."""
@@ -76,29 +114,10 @@ class RowWriter:
             None if inputs is None else with_columns(inputs, rows.added_fields, rows.table.replaced)
         )
 
-    def _write_with_arrow(self, rows: LabelledRows, schema: pa.Schema, folder: str) -> int:
-        storage = self.output.storage
-        assert storage.system is not None
-        if isinstance(storage, LocalStorage):  # a task that does not find it is on another disk
-            storage.system.create_dir(folder)
-        files = RowFiles(
-            storage.system,
-            storage.root + folder,
-            storage.root + self.output.scratch,
-            schema,
-            self.file_format,
-            tuple(self.partition_by),
-        )
-        words = [rows.added[key].words for key in rows.names]
-        written = sum(rows.map_runs(partial(_write_run, files, words)).collect())
-        if not written:
-            files.write_empty()
-        return written
-
 
 def _write_run(
     files: RowFiles, words: list[tuple[str, ...]], number: int, batches: Iterator[pa.RecordBatch]
-) -> list[int]:
+) -> int:
     """Write one run of rows, whose last columns index these words if they have any."""
 
     def with_words(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -108,4 +127,4 @@ def _write_run(
                 batch = batch.set_column(at, f"c{at}", cells)
         return batch
 
-    return [files.write(number, map(with_words, batches))]
+    return files.write(number, map(with_words, batches))

@@ -1,16 +1,14 @@
 """What k-means, k-medoids and Gaussian mixtures on arrays have in common."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cardume.data.array_source import ArraySource
-from cardume.data.features import FeatureColumns
-from cardume.local.running import predicted
-from cardume.methods.centres.model import CentreModel
+from cardume.local.predictor import Predictor
 from cardume.numeric.arrays import Floats, Ints
-from cardume.run.models import FittedModel
 from cardume.run.result import Result
 
 
@@ -20,12 +18,11 @@ class CentreResult:
 
     labels: Ints
     centers: Floats
-    _fitted: FittedModel = field(repr=False)
-    _columns: FeatureColumns = field(repr=False)
+    _predictor: Predictor = field(repr=False)
     sweep: list[dict[str, Any]] = field(default_factory=list)
     choice: str | None = None
 
-    def predict(self, X: ArrayLike) -> Ints:
+    def predict(self, X: ArrayLike, *, group_by: Any = None) -> Ints:
         """Return the cluster of each new row: its nearest centre, or its likeliest component.
 
         Parameters
@@ -33,17 +30,15 @@ class CentreResult:
         X : array-like or table of shape (m, d)
             The new rows, in the input's units. After a fit on a table, a table's columns are
             matched by name, and others are ignored. An invalid row is an error.
+        group_by : array-like or table with m rows, optional
+            The rows' keys, if the clustering had keys. A row with a new key gets -1.
 
         Returns
         -------
         ndarray of shape (m,)
             The clusters, numbered as in `labels`.
         """
-        return predicted(self._fitted, self._new_rows(X))
-
-    def _new_rows(self, X: ArrayLike) -> ArraySource:
-        metric = self._fitted.model.space.metric
-        return ArraySource(self._columns.find_in(X, metric), metric)
+        return self._predictor.columns(X, group_by)["cluster"]
 
 
 def find_initial_centres(centres: ArrayLike | None, source: ArraySource) -> Floats | None:
@@ -55,11 +50,13 @@ def find_initial_centres(centres: ArrayLike | None, source: ArraySource) -> Floa
 
 def shared_fields(result: Result, source: ArraySource) -> dict[str, Any]:
     """Return the centres, the model, and the method's statistics, as fields of its result."""
-    columns = source.features.columns
-    centres = columns.in_input_order(cast(CentreModel, result.model.model).centers)
+    centres = result.clustering.values.centres
+    if centres is None:  # no group has any weight
+        centres = np.empty((0, result.table.rows.dimensions))
+    statistics = dict(result.clustering.statistics)
+    statistics.pop("groups", None)
     return {
-        "centers": centres,
-        "_fitted": result.model,
-        "_columns": columns,
-        **result.clustering.statistics,
+        "centers": source.features.columns.in_input_order(centres),
+        "_predictor": Predictor.of(result, source),
+        **statistics,
     }

@@ -1,5 +1,6 @@
 """DBSCAN on arrays, and the search for its eps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, cast
@@ -7,12 +8,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cardume.data.array_source import ArraySource, key_columns
 from cardume.data.cluster_stats import ClusterStats
-from cardume.data.features import FeatureColumns
-from cardume.data.tables import as_table
-from cardume.errors import InputError
-from cardume.local.running import columns_of, points, predicted, run
+from cardume.local.predictor import Predictor
+from cardume.local.running import columns_of, points, run
 from cardume.methods.dbscan.clustering import DBSCANClustering
 from cardume.methods.dbscan.settings import ROLES, DBSCANSettings, SuggestSettings
 from cardume.methods.dbscan.spec import DBSCANMethod
@@ -22,28 +20,7 @@ from cardume.numeric.parallel import using_cores
 from cardume.options.shared import THREADS
 from cardume.run import measure
 from cardume.run.fit import FitRequest
-from cardume.run.result import Result
 from cardume.spelling import as_keyword, suggests_keywords
-
-
-@dataclass(frozen=True)
-class _FittedColumns:
-    """What `predict` must find again in new rows."""
-
-    features: FeatureColumns
-    key_names: tuple[str, ...] | None  # None unless `group_by` was a table
-    key_count: int
-
-    def find_keys(self, group_by: Any) -> Any:
-        """Return the keys of new rows, with their columns in the order of the fit."""
-        if self.key_names and (table := as_table(group_by)) is not None:
-            group_by = table.matching(self.key_names, "group_by")
-        count = len(key_columns(group_by))
-        if count != self.key_count:
-            raise InputError(
-                f"the model groups by {self.key_count} columns, and the input by {count}"
-            )
-        return group_by
 
 
 @dataclass(frozen=True)
@@ -70,8 +47,7 @@ class DBSCANResult:
     core: Flags
     sizes: np.ndarray
     centers: Floats
-    _result: Result = field(repr=False)
-    _columns: _FittedColumns = field(repr=False)
+    _predictor: Predictor = field(repr=False)
 
     def predict(
         self,
@@ -104,23 +80,7 @@ class DBSCANResult:
         ndarray of shape (m,)
             The clusters, numbered as in `labels`.
         """
-        layout = self._result.table.layout
-        model = self._result.model.model
-        time_matches = (time is not None) == bool(layout.time_parser)
-        keys_match = (group_by is not None) == bool(layout.keys)
-        if not (time_matches and keys_match):
-            raise InputError(
-                "predict takes time and group_by if, and only if, the clustering had them"
-            )
-        source = ArraySource(
-            self._columns.features.find_in(X, layout.metric),
-            layout.metric,
-            group_by=self._columns.find_keys(group_by),
-            time=time,
-            time_eps=model.time_eps,
-            date_order=date_order or layout.time_and_keys.date_order,
-        )
-        return predicted(self._result.model, source)
+        return self._predictor.columns(X, group_by, time, date_order)["cluster"]
 
 
 @suggests_keywords(as_keyword)
@@ -222,16 +182,12 @@ def dbscan(
     columns = columns_of(result)
     features = source.features.columns
     stats = ClusterStats.stack(list(cast(DBSCANClustering, result.clustering).pages()))
-    keys = as_table(group_by)
     return DBSCANResult(
         labels=columns["cluster"],
         core=columns["role"] == ROLES.index("core"),
         sizes=stats.size,
         centers=features.in_input_order(settings.distance.centres(stats.center)),
-        _result=result,
-        _columns=_FittedColumns(
-            features, None if keys is None else keys.names, len(result.table.layout.keys)
-        ),
+        _predictor=Predictor.of(result, source),
     )
 
 
@@ -240,6 +196,7 @@ def suggest_eps(
     X: ArrayLike,
     min_points: int = 5,
     *,
+    eps: Sequence[float | str] | str | None = None,
     metric: str = "euclidean",
     scale: str = "none",
     weight: ArrayLike | None = None,
@@ -253,7 +210,7 @@ def suggest_eps(
     partitions: int | None = None,
     threads: int | None = None,
 ) -> Suggestion:
-    """Propose an `eps` for `dbscan`, and estimate how much noise it would leave.
+    """Propose an `eps` for `dbscan`, and show what it and others would give.
 
     Up to 4,000 sampled points are measured against all rows, to find the radius at which each would
     be core. The proposal is the knee of that k-distance curve. It separates dense rows from sparse
@@ -265,6 +222,8 @@ def suggest_eps(
         The features: an array, or a pandas, Polars or Arrow table.
     min_points : int, default=5
         How many neighbours make a row core, itself included; from 2 to 10,000.
+    eps : sequence of float or str, optional
+        The values to try, as `dbscan` takes them. The default is the proposal and four around it.
     metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
         The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
         then longitude in degrees, unless a table's column names say otherwise.
@@ -301,8 +260,12 @@ def suggest_eps(
         eps : float or str
             The proposal, as `dbscan` takes it. Under haversine it is text with a unit.
         prospects : list of (eps, core, noise)
-            Named tuples with the shares of core rows and of noise to expect, at the proposal and at
-            four values around it.
+            Named tuples with the shares of core rows and of noise to expect, at each value that is
+            tried, in rising order. They are estimates from the sample.
+        outcomes : list of (eps, clusters, noise, largest)
+            Named tuples of what `dbscan` finds at each of those: the number of clusters, and the shares
+            of the rows that are noise and in the largest cluster. With over 8 features and over 50,000
+            rows it is empty, unless `eps` is given.
         curve : ndarray of shape (200,)
             Evenly spaced quantiles of the k-distances. Under haversine they are in metres.
         sampled : int
@@ -321,6 +284,7 @@ def suggest_eps(
     [20, 20]
     """
     settings = SuggestSettings(
+        eps=eps,
         min_points=min_points,
         metric=metric,
         scale=scale,

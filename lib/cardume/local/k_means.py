@@ -1,6 +1,6 @@
 """k-means on arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -53,8 +53,8 @@ class KMeansResult(CentreResult):
     iterations: int
     converged: bool
     empty_clusters: int
-    errors: list[float]
-    repairs: list[dict[str, Any]]
+    errors: list[float] = field(default_factory=list)
+    repairs: list[dict[str, Any]] = field(default_factory=list)
 
 
 @suggests_keywords(as_keyword)
@@ -71,6 +71,7 @@ def kmeans(
     restarts: int = 1,
     batch_size: int | None = None,
     weight: ArrayLike | None = None,
+    group_by: Any = None,
     scale: str = "none",
     metric: str = "euclidean",
     seed: int = 0,
@@ -118,6 +119,10 @@ def kmeans(
         How many sampled rows each iteration sees. The default is all rows.
     weight : array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
+    group_by : array-like or table with n rows, optional
+        Keys, in one column or several. The rows of each key are clustered as if they were alone, and
+        a key with fewer than k distinct points gets a cluster for each. The lists of
+        iterations and repairs are then empty.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -166,10 +171,18 @@ def kmeans(
         seed=seed,
         partitions=partitions,
     )
-    source = points(X, settings, weight=weight)
+    source = points(X, settings, weight=weight, group_by=group_by)
     centres = find_initial_centres(initial_centers, source)
     result = run(
-        FitRequest(KMeansMethod(), settings, source, on_invalid, min_rows, initial_centers=centres),
+        FitRequest(
+            KMeansMethod(),
+            settings,
+            source,
+            on_invalid,
+            min_rows,
+            initial_centers=centres,
+            keep_model=group_by is not None,
+        ),
         threads,
     )
     columns = columns_of(result)

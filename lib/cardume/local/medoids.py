@@ -1,7 +1,7 @@
 """k-medoids on arrays and edge lists."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast, overload
 
 import numpy as np
@@ -11,7 +11,6 @@ from cardume.data.array_source import ArraySource
 from cardume.local.centres import CentreResult, shared_fields
 from cardume.local.nodes import GraphResult, graph_result
 from cardume.local.running import columns_of, points_or_edges, run
-from cardume.methods.centres.model import CentreModel
 from cardume.methods.kmedoids.settings import KMedoidsSettings
 from cardume.methods.kmedoids.spec import KMedoidsMethod
 from cardume.numeric.arrays import Floats, Ints
@@ -54,7 +53,7 @@ class KMedoidsResult(CentreResult):
     distances: Floats
     medoids: Ints
     loss: float
-    losses: list[float]
+    losses: list[float] = field(default_factory=list)
     sampled: bool
 
 
@@ -67,6 +66,7 @@ def kmedoids(
     metric: str = "euclidean",
     scale: str = "none",
     weight: ArrayLike | None = None,
+    group_by: Any = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -102,6 +102,7 @@ def kmedoids(
     metric: str = "euclidean",
     scale: str = "none",
     weight: ArrayLike | None = None,
+    group_by: Any = None,
     weights_are: str | None = None,
     convert: str = "inverse",
     sigma: float | None = None,
@@ -140,6 +141,10 @@ def kmedoids(
         Distances are then in scaled units.
     weight : array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
+    group_by : array-like or table with n rows, optional
+        Keys, in one column or several. The rows of each key are clustered as if they were alone, and
+        a key with fewer than k distinct points gets a cluster for each. The lists of
+        iterations and repairs are then empty.
     weights_are : {"similarity", "distance"}, optional
         What the weights of `edges` are; required if there are any. Without weights, each edge is a
         similarity of 1.
@@ -189,9 +194,18 @@ def kmedoids(
         symmetrize=symmetrize,
         bipartite=bipartite,
     )
-    source = points_or_edges(X, edges, settings, weight)
+    source = points_or_edges(X, edges, settings, weight=weight, group_by=group_by)
     result = run(
-        FitRequest(KMedoidsMethod(), settings, source, on_invalid, min_rows, edge_settings), threads
+        FitRequest(
+            KMedoidsMethod(),
+            settings,
+            source,
+            on_invalid,
+            min_rows,
+            edge_settings,
+            keep_model=group_by is not None,
+        ),
+        threads,
     )
     if edges is not None:
         return graph_result(result)
@@ -210,6 +224,6 @@ def _medoid_rows(result: Result, columns: Mapping[str, Any]) -> Ints:
     rows = np.flatnonzero(columns["distance"] == 0)
     if block.row_weights is not None:
         rows = rows[block.row_weights[rows] > 0]
-    medoids = cast(CentreModel, result.model.model).centers[columns["cluster"][rows]]
+    medoids = cast(Floats, result.clustering.values.centres)[columns["cluster"][rows]]
     rows = rows[(block.features[rows] == medoids).all(axis=1)]
     return rows[np.unique(columns["cluster"][rows], return_index=True)[1]]

@@ -1,8 +1,9 @@
 """Gaussian mixtures on arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cardume.local.centres import CentreResult, find_initial_centres, shared_fields
@@ -12,6 +13,9 @@ from cardume.methods.mixture.settings import MixtureSettings
 from cardume.methods.mixture.spec import MixtureMethod
 from cardume.numeric.arrays import Floats
 from cardume.run.fit import FitRequest
+from cardume.run.groups.model import models_in
+from cardume.run.models import with_probabilities
+from cardume.run.result import Result
 from cardume.spelling import as_keyword, suggests_keywords
 
 
@@ -63,15 +67,15 @@ class MixtureResult(CentreResult):
     iterations: int
     converged: bool
     collapsed_components: int
-    log_likelihoods: list[float]
-    repairs: list[dict[str, Any]]
+    log_likelihoods: list[float] = field(default_factory=list)
+    repairs: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def covariances(self) -> Floats:
         """The covariances in the input's units, as (k, d, d) matrices whatever their form."""
-        return cast(MixtureModel, self._fitted.model).covariances
+        return np.concatenate([model.covariances for model in _mixtures(self._predictor.result)])
 
-    def probabilities(self, X: ArrayLike) -> Floats:
+    def probabilities(self, X: ArrayLike, *, group_by: Any = None) -> Floats:
         """Return the probability of each component for each row.
 
         Parameters
@@ -79,15 +83,19 @@ class MixtureResult(CentreResult):
         X : array-like or table of shape (m, d)
             The new rows, in the input's units. After a fit on a table, a table's columns are
             matched by name, and others are ignored. An invalid row is an error.
+        group_by : array-like or table with m rows, optional
+            The rows' keys, if the clustering had keys. A row with a new key gets NaN.
 
         Returns
         -------
         ndarray of shape (m, k)
-            The probabilities. Each row sums to 1.
+            The probabilities. Each row sums to 1. With keys, they are those of the row's own group.
         """
-        model = replace(cast(MixtureModel, self._fitted.model), with_probabilities=True)
-        (labelled,) = model.predict(self._new_rows(X).read("error").rows).collect()
-        return labelled.columns["probabilities"]
+        return self._predictor.columns(X, group_by, adjust=with_probabilities)["probabilities"]
+
+
+def _mixtures(result: Result) -> list[MixtureModel]:
+    return cast(list[MixtureModel], models_in(result.model.model))
 
 
 @suggests_keywords(as_keyword)
@@ -101,6 +109,7 @@ def mixture(
     max_iter: int = 300,
     tol: float = 1e-3,
     weight: ArrayLike | None = None,
+    group_by: Any = None,
     scale: str = "none",
     seed: int = 0,
     on_invalid: str = "error",
@@ -135,6 +144,10 @@ def mixture(
         Stop when the mean log-likelihood moves by less than this.
     weight : array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
+    group_by : array-like or table with n rows, optional
+        Keys, in one column or several. The rows of each key are clustered as if they were alone, and
+        a key with fewer than k distinct points gets a cluster for each. The lists of
+        iterations and repairs are then empty.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         The result is still in the input's units.
@@ -175,11 +188,17 @@ def mixture(
         seed=seed,
         partitions=partitions,
     )
-    source = points(X, settings, weight=weight)
+    source = points(X, settings, weight=weight, group_by=group_by)
     centres = find_initial_centres(initial_centers, source)
     result = run(
         FitRequest(
-            MixtureMethod(), settings, source, on_invalid, min_rows, initial_centers=centres
+            MixtureMethod(),
+            settings,
+            source,
+            on_invalid,
+            min_rows,
+            initial_centers=centres,
+            keep_model=group_by is not None,
         ),
         threads,
     )
@@ -187,6 +206,6 @@ def mixture(
     return MixtureResult(
         labels=columns["cluster"],
         probability=columns["probability"],
-        weights=cast(MixtureModel, result.model.model).proportions,
+        weights=result.clustering.values.totals["weight"],
         **shared_fields(result, source),
     )

@@ -10,14 +10,11 @@ from cardume.data.array_source import ArraySource, array_edges
 from cardume.data.features import read_features
 from cardume.data.sources import EdgeSource
 from cardume.errors import InputError
-from cardume.numeric.arrays import Ints
 from cardume.numeric.parallel import using_cores
 from cardume.options.edges import refuse_with_edges
 from cardume.options.settings import MethodSettings
 from cardume.options.shared import THREADS
 from cardume.run.fit import FitRequest, fit
-from cardume.run.models import FittedModel
-from cardume.run.predict import PredictRequest, predict
 from cardume.run.result import Result
 
 
@@ -29,16 +26,16 @@ def points(X: ArrayLike | None, settings: MethodSettings, **columns: Any) -> Arr
 
 
 def points_or_edges(
-    X: ArrayLike | None, edges: Any, settings: MethodSettings, weight: ArrayLike | None = None
+    X: ArrayLike | None, edges: Any, settings: MethodSettings, **columns: Any
 ) -> ArraySource | EdgeSource:
     """Return whichever of X and edges is given, as a source."""
     if edges is None:
-        return points(X, settings, weight=weight)
+        return points(X, settings, **columns)
     if X is not None:
         raise InputError(
             "give either X or edges; with edges, name the other arguments too, as in k=3"
         )
-    refuse_with_edges({"weight": weight is not None})
+    refuse_with_edges({name: column is not None for name, column in columns.items()})
     return array_edges(edges)
 
 
@@ -53,9 +50,3 @@ def columns_of(result: Result) -> dict[str, NDArray[Any]]:
     rows = result.table.rows
     found = to_columns(result.labelled, rows.count + rows.invalid)
     return found or {name: np.empty(0, kind.type) for name, kind in result.added.items()}
-
-
-def predicted(fitted: FittedModel, source: ArraySource) -> Ints:
-    """Return the cluster of each new row."""
-    with predict(PredictRequest(fitted, source)) as result:
-        return columns_of(result)["cluster"]

@@ -1,11 +1,12 @@
 """The methods that cut a spanning tree, on arrays: `mst` and HDBSCAN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
 from cardume.local.nodes import GraphResult, graph_result
+from cardume.local.predictor import Predictor
 from cardume.local.running import columns_of, points, points_or_edges, run
 from cardume.methods.hdbscan.settings import HDBSCANSettings
 from cardume.methods.hdbscan.spec import HDBSCANMethod
@@ -39,7 +40,7 @@ class MSTResult:
 
 @dataclass(frozen=True)
 class HDBSCANResult:
-    """The clusters that `hdbscan` found.
+    """The clusters that `hdbscan` found. `predict` labels new rows.
 
     Attributes
     ----------
@@ -55,6 +56,28 @@ class HDBSCANResult:
 
     labels: Ints
     probability: Floats
+    _predictor: Predictor = field(repr=False)
+
+    def predict(self, X: ArrayLike, *, group_by: Any = None) -> Ints:
+        """Return the cluster of each new row, or -1. A row of the fit keeps its label.
+
+        Another row joins the cluster of the fitted row that it reaches most easily, if it is dense
+        enough for that cluster. New rows never found or join up clusters.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (m, d)
+            The new rows, in the input's units. After a fit on a table, a table's columns are
+            matched by name, and others are ignored. An invalid row is an error.
+        group_by : array-like or table with m rows, optional
+            The rows' keys, if the clustering had keys. A row with a new key gets -1.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The clusters, numbered as in `labels`.
+        """
+        return self._predictor.columns(X, group_by)["cluster"]
 
 
 @overload
@@ -197,6 +220,10 @@ def hdbscan(
     min_cluster_size: int = 5,
     min_points: int | None = None,
     *,
+    selection: str = "eom",
+    selection_eps: float | str | None = None,
+    allow_single_cluster: bool = False,
+    group_by: Any = None,
     metric: str = "euclidean",
     scale: str = "none",
     on_invalid: str = "error",
@@ -206,9 +233,8 @@ def hdbscan(
 ) -> HDBSCANResult:
     """Cluster the rows of `X` by exact HDBSCAN, which finds clusters of differing densities.
 
-    Clusters are chosen by excess of mass, and the whole input is never one cluster. Edges of equal
-    length leave the tree together, so the labels do not depend on the order of the rows, as
-    scikit-learn's do. The tree takes about 120 bytes for each distinct row.
+    Edges of equal length leave the tree together, so the labels do not depend on the order of the
+    rows, as scikit-learn's do. The tree takes about 120 bytes for each distinct row.
 
     Parameters
     ----------
@@ -219,6 +245,15 @@ def hdbscan(
     min_points : int, optional
         A row's core distance is the radius that holds this many rows, itself included. Larger
         values leave more noise. The default is `min_cluster_size`.
+    selection : {"eom", "leaf"}, default="eom"
+        Choose the most stable clusters, by excess of mass, or the smallest, which are the tree's leaves.
+    selection_eps : float or str, optional
+        Never part two clusters that are closer than this. Under haversine it has a unit, as in "250m".
+    allow_single_cluster : bool, default=False
+        Let the root of the tree be the only cluster.
+    group_by : array-like or table with n rows, optional
+        Keys, in one column or several. The rows of each key are clustered as if they were alone, and
+        a key with fewer than `min_points` rows is noise.
     metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
         The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
         then longitude in degrees, unless a table's column names say otherwise.
@@ -238,7 +273,7 @@ def hdbscan(
     Returns
     -------
     HDBSCANResult
-        The `labels` (-1 for noise), and each row's `probability`.
+        The `labels` (-1 for noise), each row's `probability`, and `predict` for new rows.
 
     Examples
     --------
@@ -250,10 +285,17 @@ def hdbscan(
     settings = HDBSCANSettings(
         min_cluster_size=min_cluster_size,
         min_points=min_points,
+        selection=selection,
+        selection_eps=selection_eps,
+        allow_single_cluster=allow_single_cluster,
         metric=metric,
         scale=scale,
         partitions=partitions,
     )
-    request = FitRequest(HDBSCANMethod(), settings, points(X, settings), on_invalid, min_rows)
-    columns = columns_of(run(request, threads))
-    return HDBSCANResult(columns["cluster"], columns["probability"])
+    source = points(X, settings, group_by=group_by)
+    request = FitRequest(
+        HDBSCANMethod(), settings, source, on_invalid, min_rows, keep_model=group_by is not None
+    )
+    result = run(request, threads)
+    columns = columns_of(result)
+    return HDBSCANResult(columns["cluster"], columns["probability"], Predictor.of(result, source))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from cardume.data.blocks import LabelledBlock
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
-from cardume.methods.cluster_table import measure_clusters, stats_table
+from cardume.methods.cluster_table import NO_VALUES, ClusterValues, measure_clusters, stats_table
 from cardume.methods.model import Model
 from cardume.numeric.arrays import Floats
 from cardume.progress import Timer
@@ -21,6 +21,7 @@ class FitContext:
 
     timer: Timer
     initial_centers: Floats | None = None  # (k, d) in the input's units
+    earlier_centers: Floats | None = None  # likewise, of a previous run; they serve if k fits
     keep_model: bool = False  # whether the model will be kept, and so needs what shows drift later
     describe_clusters: bool = False  # whether the table of clusters will be read
 
@@ -32,8 +33,14 @@ class Clustering:
     labelled: Dataset[LabelledBlock]  # every row once, with the columns that the method adds
     count: int  # of clusters, which are numbered from 0; noise is -1
     statistics: dict[str, Any] = field(default_factory=dict)  # for the summary
+    total_weight: float | None = None  # of the rows, if the method has measured it
     table: Table | None = None  # if the labelled rows are not the input's, but nodes or edges
     at_driver: Dataset[LabelledBlock] | None = None  # the labelled points, if they were gathered
+
+    @property
+    def values(self) -> ClusterValues:
+        """Return what the fit knows of each cluster, such as its centre."""
+        return NO_VALUES
 
     def all_statistics(self) -> dict[str, Any]:
         """Return the statistics, with those that take time and that only a summary needs."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from cardume.data.added import CLUSTER_COLUMN, AddedColumn
 from cardume.options.option import Option
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from cardume.charts.view import Aggregation, ReportRows, ReportView
     from cardume.data.graph.edge_list import InputGraph
     from cardume.data.sources import Table
-    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
@@ -37,7 +36,10 @@ class Method(ABC, Generic[S]):
     added: ClassVar[Mapping[str, AddedColumn]] = CLUSTER_COLUMN  # the columns that rows get
     inputs: ClassVar[Sequence[Option]] = ()  # what it reads besides the features, such as a weight
     takes_edges: ClassVar[bool] = False  # whether it has `fit_graph`
-    has_model: ClassVar[bool] = False  # whether it has `load_model`
+    has_model: ClassVar[bool] = False  # whether it has `model_type`
+    knows_groups: ClassVar[bool] = False  # if not, the run fits each group of rows by itself
+    # How the statistics of such fits become those of the whole run. The others are left out.
+    pooled: ClassVar[Mapping[str, Literal["sum", "mean", "max", "min"]]] = {}
     headline: ClassVar[Mapping[str, str]] = {}  # statistics that head the report, with their labels
 
     @abstractmethod
@@ -48,9 +50,13 @@ class Method(ABC, Generic[S]):
         """Cluster the nodes of an edge list."""
         raise NotImplementedError
 
-    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
-        """Read the model that `Model.save` wrote. `description` is its `model.json`."""
+    def model_type(self) -> type[Model]:
+        """Return the class of the method's models."""
         raise NotImplementedError
+
+    def for_few_points(self, settings: S, points: int) -> S | None:
+        """Return the settings for a group that has raised `TooFewPoints`, or None to make it noise."""
+        return None
 
     def for_input(self, settings: S, has_edges: bool) -> S:
         """Fill in the defaults that depend on the kind of input, and refuse what cannot go with it."""

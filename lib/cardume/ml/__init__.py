@@ -1,10 +1,10 @@
 """The methods as `pyspark.ml` stages.
 
-`DBSCAN`, `KMeans`, `KMedoids` and `GaussianMixture` are estimators. Their `fit` returns a
-`DBSCANModel`, `KMeansModel`, `KMedoidsModel` or `GaussianMixtureModel`, which labels new rows. The
-last three have a training summary, such as `KMeansSummary`.
+`DBSCAN`, `HDBSCAN`, `KMeans`, `KMedoids` and `GaussianMixture` are estimators. Their `fit` returns a
+`DBSCANModel`, `HDBSCANModel`, `KMeansModel`, `KMedoidsModel` or `GaussianMixtureModel`, which labels
+new rows. The last three have a training summary, such as `KMeansSummary`.
 
-`HDBSCAN`, `Agglomerative`, `MSTClustering`, `SpectralClustering` and `NeighborGraph` work only on
+`Agglomerative`, `MSTClustering`, `SpectralClustering` and `NeighborGraph` work only on
 the rows that they are given, so they are transformers. `evaluate` scores a labelled DataFrame.
 
 Every stage takes its params as keywords, has a getter and a setter for each, can stand in a
@@ -26,8 +26,9 @@ With a Spark session named `spark`, as in all of the stages' examples:
 from cardume.ml.dbscan import DBSCAN, DBSCANModel
 from cardume.ml.evaluation import evaluate
 from cardume.ml.graph import NeighborGraph
+from cardume.ml.hdbscan import HDBSCAN, HDBSCANModel
 from cardume.ml.kmeans import KMeans, KMeansModel, KMeansSummary
-from cardume.ml.labels import HDBSCAN, Agglomerative, MSTClustering, SpectralClustering
+from cardume.ml.labels import Agglomerative, MSTClustering, SpectralClustering
 from cardume.ml.medoids import KMedoids, KMedoidsModel
 from cardume.ml.mixture import GaussianMixture, GaussianMixtureModel
 
@@ -38,6 +39,7 @@ __all__ = [
     "DBSCANModel",
     "GaussianMixture",
     "GaussianMixtureModel",
+    "HDBSCANModel",
     "KMeans",
     "KMeansModel",
     "KMeansSummary",

@@ -11,14 +11,16 @@ from pyspark.sql import DataFrame
 
 from cardume.data.array_blocks import array_rows
 from cardume.data.features import FeatureColumns
+from cardume.errors import InputError
 from cardume.io.read.table import TableSource
 from cardume.io.spark.table import quoted
-from cardume.methods.centres.clustering import CentreClustering, CentreFit
-from cardume.methods.centres.model import CentreModel
 from cardume.ml.model import ModelStage
 from cardume.ml.options import CENTERS, FEATURES_COL, PREDICTION_COL
 from cardume.ml.stage import Stage
+from cardume.numeric.arrays import Floats, Ints
+from cardume.options.inputs import GROUP_BY, PREVIOUS
 from cardume.run.fit import fit
+from cardume.run.groups.model import GroupedModel
 
 Summary = TypeVar("Summary", bound="CentreSummary")
 M = TypeVar("M", bound="CentreModelStage[Any]")
@@ -30,37 +32,39 @@ class CentreSummary:
 
     _model: "CentreModelStage[Any]"
     _dataset: DataFrame
-    _fit: CentreFit
+    _statistics: dict[str, Any]
+    _sizes: Ints
+    _total_weight: float
 
     @property
     def k(self) -> int:
         """The number of clusters."""
-        return len(self._fit.model.points)
+        return len(self._sizes)
 
     @property
     def numIter(self) -> int:
         """The number of iterations that were run."""
-        return self._fit.statistics["iterations"]
+        return self._statistics["iterations"]
 
     @property
     def repairs(self) -> list[dict[str, Any]]:
         """A dict for each repair of a degenerate cluster, such as an empty one."""
-        return self._fit.statistics.get("repairs", [])
+        return self._statistics.get("repairs", [])
 
     @property
     def sweep(self) -> list[dict[str, Any]]:
         """The scores of each k, if `k` was a range. Otherwise it is empty."""
-        return self._fit.statistics.get("sweep", [])
+        return self._statistics.get("sweep", [])
 
     @property
     def choice(self) -> str | None:
         """Why this k was picked, if `k` was a range. Otherwise it is None."""
-        return self._fit.statistics.get("choice")
+        return self._statistics.get("choice")
 
     @property
     def clusterSizes(self) -> list[int]:
         """The number of rows that shaped each cluster."""
-        return self._fit.rows.tolist()
+        return self._sizes.tolist()
 
     @property
     def featuresCol(self) -> str | list[str]:
@@ -90,8 +94,8 @@ class CentreModelStage(ModelStage, Generic[Summary]):
     _summary: Summary | None = None
 
     def clusterCenters(self) -> list[np.ndarray]:
-        """Return the centres in the input's units, in the order of their clusters."""
-        return list(self._centres.centers.copy())
+        """Return the centres in the input's units, in the order of `clusterNumbers`."""
+        return list(self._centres.copy())
 
     @property
     def hasSummary(self) -> bool:
@@ -121,19 +125,23 @@ class CentreModelStage(ModelStage, Generic[Summary]):
         return int(self._label_one(value)["cluster"][0])
 
     @property
-    def _centres(self) -> CentreModel:
-        return cast(CentreModel, self._fitted.model)
+    def _centres(self) -> Floats:
+        return cast(Floats, self._fitted.model.values.centres)
 
     def _label_one(self, value: Any) -> dict[str, Any]:
         """Return the columns that `transform` would add for one point, as arrays of length 1."""
+        if self._fitted.time_and_keys.group_by:
+            raise InputError("the model has groups, and a point alone has no key; use transform")
         point = value.toArray() if hasattr(value, "toArray") else value
-        rows = array_rows([point], metric=self._centres.space.metric)
+        rows = array_rows([point], metric=self._fitted.model.space.metric)
         label, _ = self._labeller()
         (labelled,) = label(rows.blocks).collect()
         return labelled.columns
 
     def _fitted_params(self) -> dict[str, Any]:
-        return super()._fitted_params() | {"k": len(self._centres.points)}
+        model = self._fitted.model
+        counts = model.counts if isinstance(model, GroupedModel) else [len(model.shares)]
+        return super()._fitted_params() | {"k": int(max(counts, default=1))}
 
 
 class CentreEstimator(Stage, Estimator[M]):
@@ -167,10 +175,16 @@ class CentreEstimator(Stage, Estimator[M]):
                 request = replace(request, initial_centers=matrix)
             with fit(request) as result:
                 model = self._copyValues(self.MODEL(result.model))
-            model._assign({"k": result.clustering.count})
+            found = result.clustering
+            if not self._value(GROUP_BY):
+                model._assign({"k": found.count})
             model._resetUid(self.uid)
             model._summary = model.SUMMARY(
-                model.copy(), dataset, cast(CentreClustering, result.clustering).fit
+                model.copy(),
+                dataset,
+                found.statistics,
+                cast(Ints, found.values.rows),
+                found.total_weight or 0.0,
             )
             return model
 
@@ -188,5 +202,6 @@ class CentreEstimator(Stage, Estimator[M]):
 
     def _settings(self) -> Any:
         settings = super()._settings()
-        is_k_implied = self._given_centres() is not None and not self.isSet("k")
+        follows = self._value(PREVIOUS) and not self._value(GROUP_BY)
+        is_k_implied = (follows or self._given_centres() is not None) and not self.isSet("k")
         return replace(settings, k=None) if is_k_implied else settings

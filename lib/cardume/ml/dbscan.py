@@ -92,11 +92,6 @@ class DBSCANModel(DBSCANParams, ModelStage):
     [-1, 1]
     """
 
-    @property
-    def numClusters(self) -> int:
-        """The number of clusters that were found."""
-        return len(self._fitted.model.shares)
-
     def _in_effect(self, name: str) -> Any:
         if name == "dateOrder" and not self.isSet(name):
             return self._fitted.time_and_keys.date_order
@@ -109,5 +104,4 @@ class DBSCANModel(DBSCANParams, ModelStage):
             "minPoints": neighbourhood.min_points,
             "timeEps": neighbourhood.time_eps,
             "timeCol": self._fitted.time_and_keys.time,
-            "groupBy": list(self._fitted.time_and_keys.group_by) or None,
         }

@@ -79,13 +79,13 @@ class KMeansSummary(CentreSummary):
     @property
     def trainingCost(self) -> float:
         """The sum of squared distances; under cosine, as in MLlib, the sum of 1 - cos."""
-        sse = self._fit.statistics["sse"]
-        return sse / 2 if self._fit.model.space.metric.is_angular else sse
+        sse = self._statistics["sse"]
+        return sse / 2 if self._model._fitted.model.space.metric.is_angular else sse
 
     @property
     def errors(self) -> list[float]:
         """The sum of squared distances at each iteration. With `batchSize`, they are estimates."""
-        return self._fit.statistics["errors"]
+        return self._statistics.get("errors", [])
 
 
 class KMeansModel(KMeansParams, _TwoNames, CentreModelStage[KMeansSummary]):

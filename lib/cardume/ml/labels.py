@@ -11,7 +11,6 @@ from cardume.methods.hierarchical.settings import default_linkage
 from cardume.methods.spectral.settings import default_regularization
 from cardume.ml.generated.stages import (
     AgglomerativeInit,
-    HDBSCANInit,
     MSTClusteringInit,
     SpectralClusteringInit,
 )
@@ -19,8 +18,8 @@ from cardume.ml.stage import Stage
 from cardume.numeric.arrays import Floats
 
 
-class _Labelling(Stage, Transformer):
-    """A stage without a model. Every `transform` clusters its input anew."""
+class Labelling(Stage):
+    """A stage that labels the rows that it is given, and keeps the statistics of its last run."""
 
     _found: Clustering | None = None
 
@@ -43,6 +42,24 @@ class _Labelling(Stage, Transformer):
         """
         labelled, self._found = self._cluster(dataset)
         return labelled
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The statistics of the last `fitTransform`, as in the command's summary.
+
+        Before the first, it raises `RuntimeError`.
+        """
+        return self._last.statistics
+
+    @property
+    def _last(self) -> Clustering:
+        if self._found is None:
+            raise RuntimeError("there is no result before fitTransform")
+        return self._found
+
+
+class _WithoutModel(Labelling, Transformer):
+    """A stage without a model. Every `transform` clusters its input anew."""
 
     def transform(
         self, dataset: DataFrame, params: dict[Param[Any], Any] | None = None
@@ -67,30 +84,16 @@ class _Labelling(Stage, Transformer):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return self.fitTransform(dataset)
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        """The statistics of the last `fitTransform`, as in the command's summary.
 
-        Before the first, it raises `RuntimeError`.
-        """
-        return self._last.statistics
-
-    @property
-    def _last(self) -> Clustering:
-        if self._found is None:
-            raise RuntimeError("there is no result before fitTransform")
-        return self._found
-
-
-class Agglomerative(AgglomerativeInit, _Labelling):
+class Agglomerative(AgglomerativeInit, _WithoutModel):
     """Hierarchical clustering: a tree of merges, and a cut of it.
 
     There is no model: `fitTransform`, or `transform`, labels the rows that it is given, or with
     `edgeCols` the nodes of that edge list. Clusters are numbered from 0 by falling size. Identical
     rows are never parted.
 
-    Single linkage needs 120 bytes a row at the driver. Ward takes 200,000 distinct rows, in quadratic time.
-    Complete and average take 25,000, and up to 5 GB at the driver. For more rows, set
+    Single linkage needs 120 bytes a row at the driver. Ward takes 200,000 distinct rows, in quadratic
+    time. Complete and average take 25,000, and up to 5 GB at the driver. For more rows, set
     `microClusters`.
 
     The params are keywords, and `__init__` describes them all. Set either `k` or `height`.
@@ -129,7 +132,7 @@ class Agglomerative(AgglomerativeInit, _Labelling):
         return super()._in_effect(name)
 
 
-class MSTClustering(MSTClusteringInit, _Labelling):
+class MSTClustering(MSTClusteringInit, _WithoutModel):
     """Clusters from the exact minimum spanning tree, without its longest edges.
 
     There is no model: `fitTransform`, or `transform`, labels the rows that it is given, or with
@@ -156,38 +159,7 @@ class MSTClustering(MSTClusteringInit, _Labelling):
     """
 
 
-class HDBSCAN(HDBSCANInit, _Labelling):
-    """Exact HDBSCAN: clusters of differing densities, and noise.
-
-    There is no model: `fitTransform`, or `transform`, labels the rows that it is given. Clusters
-    are numbered from 0 by falling size, and noise is -1. They are chosen by excess of mass, and the
-    whole input is never one cluster. The labels do not depend on row order or partitioning. The
-    driver holds about 120 bytes for each distinct row.
-
-    The params are keywords, and `__init__` describes them all. `minClusterSize` matters most.
-
-    Attributes
-    ----------
-    summary : dict
-        The statistics of the last run, such as the number of `noise` rows.
-
-    Examples
-    --------
-    >>> from cardume import HDBSCAN
-    >>> df = spark.createDataFrame([(x,) for x in [0, 1, 2, 3, 20, 21, 22, 90]], ["x"])
-    >>> stage = HDBSCAN(minClusterSize=3, featuresCol="x")
-    >>> [row.prediction for row in stage.fitTransform(df).sort("x").collect()]
-    [0, 0, 0, 0, 1, 1, 1, -1]
-    >>> stage.unpersist()
-    """
-
-    def _in_effect(self, name: str) -> Any:
-        if name == "minPoints" and not self.isSet(name):
-            return self.getMinClusterSize()
-        return super()._in_effect(name)
-
-
-class SpectralClustering(SpectralClusteringInit, _Labelling):
+class SpectralClustering(SpectralClusteringInit, _WithoutModel):
     """Spectral clustering: k-means on the smallest eigenvectors of a graph's Laplacian.
 
     There is no model: `fitTransform`, or `transform`, labels the rows that it is given, or with

@@ -1,7 +1,6 @@
 """The GaussianMixture estimator and its model. They stand in for MLlib's."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +17,8 @@ from cardume.ml.centres import CentreEstimator, CentreModelStage, CentreSummary
 from cardume.ml.generated.stages import GaussianMixtureInit, GaussianMixtureParams
 from cardume.ml.options import PROBABILITIES_COL
 from cardume.ml.transform import Labeller
+from cardume.run.groups.model import models_in
+from cardume.run.models import with_probabilities
 
 
 class GaussianMixtureSummary(CentreSummary):
@@ -52,7 +53,7 @@ class GaussianMixtureSummary(CentreSummary):
     @property
     def logLikelihood(self) -> float:
         """The log-likelihood of all rows together: their sum, as in MLlib, and not their mean."""
-        return self._fit.statistics["log_likelihood"] * float(self._fit.weights.sum())
+        return self._statistics["log_likelihood"] * self._total_weight
 
     @property
     def probabilityCol(self) -> str:
@@ -102,16 +103,16 @@ class GaussianMixtureModel(GaussianMixtureParams, CentreModelStage[GaussianMixtu
 
     @property
     def weights(self) -> list[float]:
-        """The components' shares, which sum to 1."""
-        return self._mixture.proportions.tolist()
+        """The components' shares, which sum to 1, or with `groupBy` to 1 in each group."""
+        return [share for model in self._mixtures for share in model.proportions.tolist()]
 
     @property
     def gaussians(self) -> list[MultivariateGaussian]:
         """Each component's `mean` and full covariance matrix `cov`, in the input's units."""
-        model = self._mixture
         size = self.numFeatures
         return [
             MultivariateGaussian(DenseVector(mean), DenseMatrix(size, size, matrix.ravel()))
+            for model in self._mixtures
             for mean, matrix in zip(model.centers, model.covariances, strict=True)
         ]
 
@@ -138,12 +139,12 @@ class GaussianMixtureModel(GaussianMixtureParams, CentreModelStage[GaussianMixtu
         return DenseVector(self._label_one(value)["probabilities"][0])
 
     @property
-    def _mixture(self) -> MixtureModel:
-        return cast(MixtureModel, self._fitted.model)
+    def _mixtures(self) -> list[MixtureModel]:
+        return cast(list[MixtureModel], models_in(self._fitted.model))
 
     def _labeller(self) -> tuple[Labeller, Mapping[str, AddedColumn]]:
         added = CLUSTER_COLUMN | {"probabilities": AddedColumn("float64", is_array=True)}
-        return replace(self._mixture, with_probabilities=True).label, added
+        return with_probabilities(self._fitted).label, added
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         labelled = super()._transform(dataset)
@@ -155,7 +156,9 @@ class GaussianMixtureModel(GaussianMixtureParams, CentreModelStage[GaussianMixtu
         return labelled.withColumn(name, sql.when(shares.isNotNull(), vector))
 
     def _fitted_params(self) -> dict[str, Any]:
-        return super()._fitted_params() | {"covariance": _covariance_form(self._mixture.spreads)}
+        return super()._fitted_params() | {
+            "covariance": _covariance_form(self._mixtures[0].spreads)
+        }
 
 
 def _covariance_form(spreads: np.ndarray) -> str:

@@ -34,6 +34,16 @@ class ModelStage(Stage, Model):
         """The number of features that the model was fitted on."""
         return self._fitted.model.dimensions
 
+    @property
+    def numClusters(self) -> int:
+        """The number of clusters that were found."""
+        return len(self._fitted.model.shares)
+
+    @property
+    def clusterNumbers(self) -> list[int]:
+        """Each cluster's number, in the model's order. After a fit with `previous`, they have gaps."""
+        return self._fitted.numbering.of_positions.tolist()
+
     def transform(
         self, dataset: DataFrame, params: dict[Param[Any], Any] | None = None
     ) -> DataFrame:
@@ -79,7 +89,7 @@ class ModelStage(Stage, Model):
 
     def _labeller(self) -> tuple[Labeller, Mapping[str, AddedColumn]]:
         """Return the function that labels blocks, and the columns that it can add."""
-        return self._fitted.model.label, self._fitted.method.added
+        return self._fitted.label, self._fitted.method.added
 
     def _write_data(self, folder: ModelFolder) -> None:
         self._fitted.save(folder)
@@ -103,6 +113,7 @@ class ModelStage(Stage, Model):
             "featuresCol": self._fitted.features,
             "metric": space.metric.name,
             "scale": space.scale,
+            "groupBy": list(self._fitted.time_and_keys.group_by) or None,
         }
 
 

@@ -18,6 +18,7 @@ from cardume.options.inputs import (
     INITIAL_CENTERS,
     MIN_ROWS,
     ON_INVALID,
+    PREVIOUS,
     TIME,
     WEIGHT,
 )
@@ -114,6 +115,7 @@ class StageSpec(NamedTuple):
             FEATURES_COL,
             *inputs,
             *edges,
+            *([PREVIOUS] if self.method.has_model else []),
             *self.outputs.values(),
             ON_INVALID,
             MIN_ROWS,

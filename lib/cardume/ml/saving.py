@@ -99,7 +99,7 @@ class _Writer(MLWriter):
             output.storage.write(
                 f"{output.draft}/{_METADATA}", json.dumps(metadata).encode() + b"\n"
             )
-            stage._write_data(ModelFolder(spark, output.storage, output.draft))
+            stage._write_data(ModelFolder(spark, output.storage, output.draft, output.scratch))
             output.publish({"command": "save"})
 
 

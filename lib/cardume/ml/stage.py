@@ -20,9 +20,18 @@ from cardume.methods.dbscan.settings import TIME_EPS
 from cardume.ml.options import EDGE_COLS, FEATURES_COL, ID_COL, TIME_COL, WEIGHT_COL
 from cardume.ml.saving import Saved
 from cardume.options.edges import EdgeSettings, refuse_with_edges
-from cardume.options.inputs import DATE_ORDER, FEATURES, GROUP_BY, MIN_ROWS, ON_INVALID, WEIGHT
+from cardume.options.inputs import (
+    DATE_ORDER,
+    FEATURES,
+    GROUP_BY,
+    MIN_ROWS,
+    ON_INVALID,
+    PREVIOUS,
+    WEIGHT,
+)
 from cardume.options.shared import SCRATCH
 from cardume.run.fit import FitRequest, fit
+from cardume.run.previous import Previous
 from cardume.run.result import Result
 from cardume.spelling import as_param, spelled_with
 
@@ -71,7 +80,9 @@ class Stage(Saved):
         settings = self._settings()
         source: TableSource | EdgeSource
         if edges := self._value(EDGE_COLS):
-            refuse_with_edges({WEIGHT.name: self._value(WEIGHT_COL)})
+            refuse_with_edges(
+                {WEIGHT.name: self._value(WEIGHT_COL), GROUP_BY.name: self._value(GROUP_BY)}
+            )
             source = SparkTable.of(dataset).edges(edges)
         else:
             columns = self._columns()
@@ -79,6 +90,7 @@ class Stage(Saved):
             layout = table.find(columns, settings.distance, self._value(TIME_EPS))
             source = TableSource(table, layout)
         edge_values = {option.name: self._value(option) for option in EdgeSettings.options()}
+        previous = self._value(PREVIOUS)
         return FitRequest(
             self.SPEC.method,
             settings,
@@ -86,6 +98,7 @@ class Stage(Saved):
             on_invalid=self._value(ON_INVALID),
             min_rows=self._value(MIN_ROWS),
             edge_settings=EdgeSettings.from_values(edge_values),
+            previous=Previous.read(dataset.sparkSession, previous) if previous else None,
         )
 
     def _model_request(self, dataset: DataFrame) -> FitRequest[Any]:

@@ -1,6 +1,6 @@
 """Array type names, and small operations on rows of points."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,11 @@ def take_rows(points: NDArray[Any], rows: Ints) -> NDArray[Any]:
     taken = np.empty((len(rows), *points.shape[1:]), points.dtype)
     over_ranges(len(rows), lambda a, b: points.take(rows[a:b], 0, taken[a:b], "clip"), 65_536)
     return taken
+
+
+def stack_columns(tables: Sequence[Mapping[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    """Concatenate the rows of one or more tables, each of which has the same arrays by name."""
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 def join_columns(tables: list[Floats]) -> Floats:

@@ -35,6 +35,11 @@ INITIAL_CENTERS = Option(
     text("FILE"),
     "a table of centres to start from, such as a result's clusters/",
 )
+PREVIOUS = Option(
+    "previous",
+    text("RESULT"),
+    "an earlier result with a model, whose clusters keep their numbers",
+)
 ON_INVALID = Option(
     "on_invalid",
     one_of("error", "keep"),

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import jinja2
-import numpy as np
-import pyarrow as pa
 
 from cardume.charts.legend import Legend
 from cardume.charts.view import ReportRows, ReportView
@@ -30,22 +28,20 @@ _HIDDEN_OPTIONS = {
 
 def make_report(
     summary: Mapping[str, Any],
-    clusters: pa.Table,
+    legend: Legend,
     rows: ReportRows | None,
     found: Clustering | None = None,
 ) -> str:
     """Return the report's HTML.
 
-    `clusters` has each cluster's `size`, and perhaps its `name`. Without `rows` the page has no
-    picture and no profiles. `found` is the method's result, if the report is made in the same run.
+    Without `rows`, whose clusters are positions, the page has no picture and no profiles.
+    `found` is the method's result, if the report is made in the same run.
     """
     parameters = summary["parameters"]
     command = summary["command"]
     method = None
     if command != "predict":
         method = METHODS["hierarchical" if command == "cut" else command]
-    sizes = clusters["size"].to_numpy() if len(clusters) else np.empty(0)
-    legend = Legend(sizes, clusters["name"] if "name" in clusters.column_names else None)
 
     view = ReportView(summary, legend)
     picture = None
@@ -57,6 +53,7 @@ def make_report(
         picture = draw_points(sample, legend, parameters)
         profiles = profile_clusters(sample, legend, rows.table.layout.metric)
 
+    own_panels = method.panels(view) if method else panels.drift(view)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("cardume", "report"),
         autoescape=True,
@@ -73,7 +70,8 @@ def make_report(
         profiles=profiles,
         panels=[
             *panels.sizes(legend),
-            *(method.panels(view) if method else panels.drift(view)),
+            *panels.changes(summary),
+            *(own_panels if "groups" not in summary else ()),  # which are those of a single fit
             *panels.graph_of_clusters(summary, legend),
         ],
         parameters={

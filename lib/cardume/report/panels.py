@@ -1,4 +1,4 @@
-"""The panels that belong to no one method: sizes, the graph of clusters, and drift."""
+"""The panels that belong to no one method: sizes, changes, drift, and the graph of clusters."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
@@ -24,7 +24,9 @@ def key_statistics(summary: Mapping[str, Any], headline: Mapping[str, str]) -> d
     if "isolated" in summary:
         statistics = {}
     statistics |= {
-        key: f"{summary[key]:,}" for key in ("nodes", "edges", "isolated") if key in summary
+        key: f"{summary[key]:,}"
+        for key in ("groups", "nodes", "edges", "isolated")
+        if key in summary
     }
     if summary["invalid"]:
         statistics["invalid rows"] = f"{summary['invalid']:,}"
@@ -49,7 +51,7 @@ def sizes(legend: Legend) -> Iterator[Panel]:
     note = f"From {least} to {most}" + (f"; the median is {median}." if len(ordered) > 2 else ".")
     if len(legend.sizes) <= MAX_BARS:
         up = Axis("size", 0, ordered[0] * 1.06, whole=ordered[0] > 5)
-        chart = bar_chart("cluster", range(len(legend.sizes)), up)
+        chart = bar_chart("cluster", legend.numbers.tolist(), up)
         for cluster, size in enumerate(legend.sizes.tolist()):
             text = f"{legend.title(cluster)}: {size:,}"
             chart.bar((cluster - 0.4, cluster + 0.4), (0, size), legend.colour(cluster), text)
@@ -77,10 +79,11 @@ def drift(view: ReportView) -> Iterator[Panel]:
     top = 106 * max(max(row["share"], row["training_share"]) for row in shown) or 1
     up = Axis("share of the rows", 0, top, unit="%")
     chart = bar_chart("cluster", [row["cluster"] for row in shown], up)
+    positions = legend.positions(np.array([row["cluster"] for row in shown]))
     for at, row in enumerate(shown):
         before = row["training_share"]
         now = row["share"]
-        text = f"{legend.title(row['cluster'])}: {before:.1%}, now {now:.1%}"
+        text = f"{legend.title(positions[at])}: {before:.1%}, now {now:.1%}"
         chart.bar((at - 0.4, at), (0, 100 * before), MUTED, text)
         chart.bar((at, at + 0.4), (0, 100 * now), ACCENT, text)
     chart.key = {"in training": MUTED, "now": ACCENT}
@@ -91,6 +94,23 @@ def drift(view: ReportView) -> Iterator[Panel]:
     if len(shown) < summary["clusters"]:
         note += f" These {len(shown)} clusters moved most."
     yield Panel("Drift", note.format(**measured), chart)
+
+
+def changes(summary: Mapping[str, Any]) -> Iterator[Panel]:
+    """Yield the panel of what has become of the previous run's clusters, if there was one."""
+    counts = summary.get("changes", {})
+    if not any(counts.values()):
+        return
+    across = Axis("event", -0.6, len(counts) - 0.4, named=tuple(enumerate(counts)))
+    chart = Chart(across, Axis("clusters", 0, max(counts.values()) * 1.06, whole=True))
+    for at, (event, count) in enumerate(counts.items()):
+        colour = MUTED if event == "kept" else ACCENT
+        chart.bar((at - 0.4, at + 0.4), (0, count), colour, f"{count:,} {event}")
+    note = (
+        "{kept:,} clusters go on under their numbers. {new:,} are new, and {split:,} came off earlier "
+        "ones. Of those that have ended, {merged:,} merged into others, and {gone:,} are gone."
+    )
+    yield Panel("Changes since the previous run", note.format(**counts), chart)
 
 
 def graph_of_clusters(summary: Mapping[str, Any], legend: Legend) -> Iterator[Panel]:

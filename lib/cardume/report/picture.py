@@ -52,7 +52,9 @@ def draw_points(sample: ReportSample, legend: Legend, parameters: Mapping[str, A
         spans = np.array([chart.x.high - chart.x.low, chart.y.high - chart.y.low])
         distances = abs((members - np.median(members, axis=0)) / spans).sum(axis=1)
         middle = members[distances.argmin()]
-        badge = chart.mark(middle[0], middle[1], legend.colour(cluster), str(cluster))
+        badge = chart.mark(
+            middle[0], middle[1], legend.colour(cluster), str(legend.numbers[cluster])
+        )
         if all(abs(badge.x - other.x) > 5 or abs(badge.y - other.y) > 6 for other in chart.badges):
             chart.badges.append(badge)
 

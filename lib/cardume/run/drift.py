@@ -11,7 +11,7 @@ _SUMMARISED = 100  # clusters
 
 
 def measure_drift(
-    rows: Ints, total: int, misfits: int, trained: Floats, trained_misfits: float
+    rows: Ints, total: int, misfits: int, trained: Floats, trained_misfits: float, numbers: Ints
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return columns for the table of clusters, and statistics for the summary."""
     shares = rows / max(total, 1)
@@ -21,7 +21,11 @@ def measure_drift(
         "training_misfit_share": trained_misfits,
         "moved_share": float(abs(shares - trained).sum() + outside) / 2 if total else 0.0,
         "clusters": [
-            {"cluster": int(at), "share": float(shares[at]), "training_share": float(trained[at])}
+            {
+                "cluster": int(numbers[at]),
+                "share": float(shares[at]),
+                "training_share": float(trained[at]),
+            }
             for at in np.sort(np.argsort(-np.maximum(shares, trained), kind="stable")[:_SUMMARISED])
         ],
     }

@@ -6,7 +6,7 @@ from cardume.data.sources import PointSource
 from cardume.data.validation import refuse_invalid_rows
 from cardume.engine.scope import cache_scope
 from cardume.methods.dbscan.settings import SuggestSettings
-from cardume.methods.dbscan.suggest import Suggestion, find_knee
+from cardume.methods.dbscan.suggest import Suggestion, find_knee, try_each
 from cardume.methods.gather import gathered_if_small
 from cardume.options.inputs import ON_INVALID
 from cardume.progress import Timer
@@ -46,6 +46,7 @@ def suggest_eps(
     with cache_scope():
         table = read_points(source, ON_INVALID.check(on_invalid), timer, min_rows)
         with timer.phase("measure", f"measuring sampled rows against all {table.rows.count:,}"):
-            return find_knee(
-                gathered_if_small(table.rows, settings.partitions), table.layout, settings
-            )
+            rows = gathered_if_small(table.rows, settings.partitions)
+            found = find_knee(rows, table.layout, settings)
+        with timer.phase("cluster", f"trying {len(found.prospects)} value(s) of eps"):
+            return replace(found, outcomes=try_each(rows, table.layout, settings, found))

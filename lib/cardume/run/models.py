@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+import pyarrow as pa
+
+from cardume.data.blocks import Block, LabelledBlock
 from cardume.data.layout import NO_TIME_OR_KEYS, Columns, Layout, TimeAndKeyColumns
 from cardume.data.names import model_features
+from cardume.engine.dataset import Dataset
 from cardume.errors import InputError
 from cardume.methods.model import Model
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
-from cardume.options.inputs import GROUP_BY
+from cardume.run.groups.model import GroupedModel
+from cardume.run.numbers import Numbers
 from cardume.spelling import spell
 
 if TYPE_CHECKING:
     from cardume.io.models import ModelFolder
     from cardume.io.read.table import InputTable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_NUMBERS = "numbers.parquet"
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,17 @@ class FittedModel:
     model: Model
     features: list[str]
     time_and_keys: TimeAndKeyColumns = NO_TIME_OR_KEYS
+    numbers: Numbers | None = None  # unless each cluster's number is its position
+
+    @property
+    def numbering(self) -> Numbers:
+        """Return the clusters' numbers, also if they are the positions."""
+        return self.numbers or Numbers.in_order(len(self.model.shares))
+
+    def label(self, blocks: Dataset[Block]) -> Dataset[LabelledBlock]:
+        """Label each block where it lies, with the clusters' numbers. The model must be small."""
+        labelled = self.model.label(blocks)
+        return labelled.map(self.numbers.relabel) if self.numbers else labelled
 
     def find_columns(self, table: InputTable, given: Columns) -> Layout:
         """Find the model's columns in new rows. Those that are not `given` have their fitted names."""
@@ -53,11 +71,13 @@ class FittedModel:
             "format_version": FORMAT_VERSION,
             "method": self.method.name,
             "features": self.features,
+            **self.time_and_keys._asdict(),
             **self.model.space.description(),
             **self.model.save(folder),
         }
-        if GROUP_BY in self.method.inputs:
-            description |= self.time_and_keys._asdict()
+        if self.numbers:
+            folder.write_table(_NUMBERS, pa.table({"number": self.numbers.of_positions}))
+            description["next_number"] = self.numbers.next
         folder.write_description(description)
 
     @classmethod
@@ -69,12 +89,24 @@ class FittedModel:
             method = METHODS.get(description["method"])
             if description["format_version"] > FORMAT_VERSION or not (method and method.has_model):
                 raise ValueError("a later Cardume wrote it; upgrade")
-            time_and_keys = NO_TIME_OR_KEYS
-            if GROUP_BY in method.inputs:
-                time_and_keys = TimeAndKeyColumns._make(
-                    description[name] for name in TimeAndKeyColumns._fields
-                )
-            model = method.load_model(folder, description)
-            return cls(method, model, description["features"], time_and_keys)
+            time_and_keys = TimeAndKeyColumns(
+                **{
+                    name: description[name]
+                    for name in TimeAndKeyColumns._fields
+                    if name in description
+                }
+            )
+            is_grouped = time_and_keys.group_by and not method.knows_groups
+            model = (GroupedModel if is_grouped else method.model_type()).load(folder, description)
+            numbers = None
+            if "next_number" in description:
+                of_positions = np.array(folder.read_table(_NUMBERS)["number"])
+                numbers = Numbers(of_positions, description["next_number"])
+            return cls(method, model, description["features"], time_and_keys, numbers)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read the model in {folder.uri}: {error}") from error
+
+
+def with_probabilities(fitted: FittedModel) -> FittedModel:
+    """Return a mixture that also gives each row the probabilities of all its group's components."""
+    return replace(fitted, model=replace(cast(Any, fitted.model), with_probabilities=True))

@@ -17,7 +17,7 @@ from cardume.progress import Timer
 from cardume.run.drift import measure_drift
 from cardume.run.fit import read_points
 from cardume.run.models import FittedModel
-from cardume.run.names import name_column, with_names
+from cardume.run.names import name_codes, name_column, with_names
 from cardume.run.result import Result
 
 
@@ -30,7 +30,7 @@ class PredictRequest:
     on_invalid: str = ON_INVALID.default
     partitions: int | None = None
     min_rows: int = MIN_ROWS.default
-    names: Mapping[int, str] | None = None  # of the clusters, for one more column
+    names: Mapping[int, str] | None = None  # by number, for one more column
     describe_clusters: bool = False  # whether the table of clusters or the drift will be read
 
     @property
@@ -53,14 +53,15 @@ class Prediction(Clustering):
     def _measured(self) -> tuple[pa.Table, dict[str, Any]]:
         assert self.table is not None
         model, names = self.request.fitted.model, self.request.names
+        numbers = self.request.fitted.numbering.of_positions
         with self.timer.phase("measure", "measuring the clusters"):
             clusters, counts = model.describe(self.table, self.labelled)
         sizes, misfits = clusters["size"].to_numpy(), counts.pop("misfits")
         columns, drift = measure_drift(
-            sizes, self.table.rows.count, misfits, model.shares, model.misfit_share
+            sizes, self.table.rows.count, misfits, model.shares, model.misfit_share, numbers
         )
         if names is not None:
-            columns["name"] = pa.array([names.get(at) for at in range(len(clusters))], pa.string())
+            columns["name"] = pa.array(list(map(names.get, numbers.tolist())), pa.string())
         for name, column in columns.items():
             clusters = clusters.append_column(name, column)
         return clusters, {"drift": drift, **counts}
@@ -75,7 +76,7 @@ class Prediction(Clustering):
 @contextmanager
 def predict(request: PredictRequest, timer: Timer | None = None) -> Iterator[Result]:
     """Read the source and label it. What the run has cached is freed when the block ends."""
-    timer, model = timer or Timer(), request.fitted.model
+    timer, model, numbering = timer or Timer(), request.fitted.model, request.fitted.numbering
     with cache_scope() as caches:
         table = read_points(request.source, request.on_invalid, timer, request.min_rows)
         with timer.phase("predict", "labelling the rows"):
@@ -83,9 +84,19 @@ def predict(request: PredictRequest, timer: Timer | None = None) -> Iterator[Res
         if request.describe_clusters and model.is_costly:
             labelled = labelled.cache()  # it is read twice
         if request.names is not None:
-            labelled = labelled.map(partial(with_names, request.names))
+            labelled = labelled.map(
+                partial(with_names, name_codes(request.names, numbering.of_positions))
+            )
         count = len(model.shares)
         found = Prediction(
             labelled=labelled, count=count, table=table, request=request, timer=timer
         )
-        yield Result(request.fitted.method, table, found, request.added, timer, caches)
+        yield Result(
+            request.fitted.method,
+            table,
+            found,
+            request.added,
+            timer,
+            caches,
+            request.fitted.numbers,
+        )

@@ -17,7 +17,9 @@ from cardume.errors import InputError
 from cardume.methods.clustering import Clustering
 from cardume.methods.spec import Method
 from cardume.progress import Timer
+from cardume.run.changes import Changes
 from cardume.run.models import FittedModel
+from cardume.run.numbers import Numbers
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,14 @@ class Result:
     added: Mapping[str, AddedColumn]
     timer: Timer
     caches: ExitStack  # `pop_all` takes them over, for rows that are to outlive the run
+    numbers: Numbers | None = None  # unless each cluster's number is its position
+    changes: Changes | None = None  # since the previous run, if there is one
 
-    @property
+    @cached_property
     def labelled(self) -> Dataset[LabelledBlock]:
         """Return every row once, with the added columns."""
-        return self.clustering.labelled
+        labelled = self.clustering.labelled
+        return labelled.map(self.numbers.relabel) if self.numbers else labelled
 
     def whole_rows(self, names: Mapping[str, str]) -> LabelledRows:
         """Return the input's rows with those added columns that `names` has a name for."""
@@ -45,7 +50,8 @@ class Result:
 
     def cluster_pages(self) -> Iterator[pa.Table]:
         """Yield the table of clusters in pages, because it may be too large to hold at once."""
-        return self.clustering.cluster_pages(self.table, self.timer)
+        pages = self.clustering.cluster_pages(self.table, self.timer)
+        return map(self.numbers.relabel_page, pages) if self.numbers else pages
 
     @cached_property
     def clusters(self) -> pa.Table:
@@ -61,7 +67,8 @@ class Result:
             "invalid": rows.invalid,
             "clusters": self.clustering.count,
         }
-        return counts | self.clustering.all_statistics()
+        changes = {"changes": self.changes.counts} if self.changes else {}
+        return counts | self.clustering.all_statistics() | changes
 
     @cached_property
     def model(self) -> FittedModel:
@@ -69,4 +76,6 @@ class Result:
         model, layout = self.clustering.model(), self.table.layout
         if model is None:
             raise InputError(f"this run of {self.method.name} has no model for new rows")
-        return FittedModel(self.method, model, list(layout.names), layout.time_and_keys)
+        return FittedModel(
+            self.method, model, list(layout.names), layout.time_and_keys, self.numbers
+        )

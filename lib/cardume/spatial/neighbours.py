@@ -154,6 +154,21 @@ def nearest(asking: Floats, offered: Floats, radius: Radius, count: int = 1) -> 
     return Search(asking, offered, radius, count).nearest(count)
 
 
+class NearestIndex:
+    """Distinct points that are searched again and again. In few dimensions, they keep their tree."""
+
+    def __init__(self, offered: Floats, radius: Radius) -> None:
+        self._offered = offered
+        self.radius = radius
+        self._tree = build_tree(offered, radius) if radius.axes <= _TREE_ALWAYS else None
+
+    def nearest(self, asking: Floats, count: int) -> Ints:
+        """Return the (queries, count) rows of the nearest neighbours of one or more points."""
+        if self._tree is None:
+            return nearest(asking, self._offered, self.radius, count)
+        return _nearest_in_tree(build_tree(asking, self.radius), self._tree, self.radius, count)
+
+
 def _typical_radius(asking: Floats, offered: Floats, radius: Radius, count: int) -> Radius:
     """Estimate, from a few queries, how far away the `count` nearest neighbours are.
 

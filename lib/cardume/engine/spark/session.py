@@ -63,7 +63,11 @@ def persist(frame: DataFrame) -> str | None:
         level = frame.storageLevel if is_connect(frame.sparkSession) else None
     except Exception as error:
         return root_cause(error)
-    return None if level is None or level.useMemory or level.useDisk else "persist does nothing"
+    return (
+        None
+        if level is None or level.useMemory or level.useDisk
+        else "persist does nothing, as for SQL with an unseeded rand()"
+    )
 
 
 def analysed(frame: DataFrame) -> DataFrame:

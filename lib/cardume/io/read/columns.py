@@ -117,7 +117,7 @@ def find_id(schema: pa.Schema, name: str) -> int:
 
 def _find_key(term: str, schema: pa.Schema, option: str) -> int:
     """Return the position of the named column, and raise unless its values can serve as keys."""
-    position = _find_named(term, schema, option)
+    position = find_named(term, schema, option)
     field = schema.field(position)
     if not is_sortable(field.type):
         raise InputError(f"{option} cannot use {field.name!r}, which holds {sql_name(field.type)}")
@@ -139,7 +139,7 @@ def with_time(
     """
     if name is None:
         return layout
-    position = _find_named(name, schema, spell("time"))
+    position = find_named(name, schema, spell("time"))
     name = schema.names[position]
     kind = schema.field(position).type
     holds = f"column {name!r} holds {sql_name(kind)}"
@@ -155,7 +155,7 @@ def with_time(
     return replace(layout, time_parser=parser)
 
 
-def _find_named(term: str, schema: pa.Schema, option: str) -> int:
+def find_named(term: str, schema: pa.Schema, option: str) -> int:
     """Return the position of the named column, or raise an error that blames `option`."""
     if (position := position_of(term, schema.names)) is None:
         listing = ", ".join(map(repr, schema.names[:_MAX_LISTED]))

@@ -1,9 +1,10 @@
 """Saves the labelled rows as a catalog table, for `--table`.
 
 The rows are first saved as a *draft*, a table with another name, so an existing table survives a
-failed run. A managed, unpartitioned table of files is then swapped for the draft by renaming, and meanwhile
-is `NAME__cardume_previous`. Any other table, and any in a catalog that cannot rename, is filled from
-the draft where it is. If that is no transaction, its rows are meanwhile in `NAME__cardume_backup`.
+failed run. A managed, unpartitioned table of files is then swapped for the draft by renaming, and
+meanwhile is `NAME__cardume_previous`. Any other table, and any in a catalog that cannot rename, is
+filled from the draft where it is. If that is no transaction, its rows are meanwhile in
+`NAME__cardume_backup`.
 """
 
 import hashlib

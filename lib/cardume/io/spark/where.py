@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, count
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,23 @@ from cardume.io.spark.types import comparable, spark_schema
 _NUMBER = "cardume_row"  # the column that tells the rows apart
 _SPLIT_SHIFT = 40  # a row's number is its split's, and then its position in that
 _AND = re.compile(r"\s+and\s+", re.IGNORECASE)
+_QUOTED_OR_RANDOM = re.compile(
+    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(rand|randn|random)\s*\(\s*\)""",
+    re.IGNORECASE,
+)
+_SEED_STEP = 1_000_000  # Spark adds the number of the task to a seed
 _MOST_TERMS = 8
+
+
+def with_seeds(condition: str) -> str:
+    """Return the condition with a seed in each call of `rand()`, so that it always picks the same rows.
+
+    Under Connect, Spark would draw a new one for every job, and could cache nothing.
+    """
+    seeds = count()
+    return _QUOTED_OR_RANDOM.sub(
+        lambda found: f"{found[1]}({next(seeds) * _SEED_STEP})" if found[1] else found[0], condition
+    )
 
 
 @contextmanager

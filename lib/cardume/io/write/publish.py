@@ -19,7 +19,7 @@ from cardume.io.storage.local import LocalStorage
 from cardume.io.write.lock import OutputLock
 from cardume.spelling import spell
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY, SUCCESS, REPORT = "summary.json", "_SUCCESS", "report.html"
 _OUR_REPORT = b'<meta name="generator" content="Cardume'
 _COPIES_AT_ONCE = 8

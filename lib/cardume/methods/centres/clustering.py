@@ -9,6 +9,7 @@ import pyarrow as pa
 from cardume.data.blocks import Rows
 from cardume.data.sources import Table
 from cardume.methods.centres.model import CentreModel
+from cardume.methods.cluster_table import ClusterValues, own_columns, with_columns
 from cardume.methods.clustering import Clustering
 from cardume.numeric.arrays import Floats, Ints
 from cardume.progress import Timer
@@ -35,7 +36,17 @@ class CentreClustering(Clustering):
     def of(cls, fit: CentreFit, rows: Rows) -> "CentreClustering":
         """Return the clustering that the fit gives to these rows."""
         labelled = fit.model.label(rows.blocks)
-        return cls(labelled=labelled, count=len(fit.rows), statistics=fit.statistics, fit=fit)
+        return cls(
+            labelled=labelled,
+            count=len(fit.rows),
+            statistics=fit.statistics,
+            total_weight=float(fit.weights.sum()),
+            fit=fit,
+        )
+
+    @property
+    def values(self) -> ClusterValues:
+        return self.fit.model.values._replace(totals=self.fit.totals, rows=self.fit.rows)
 
     def model(self) -> CentreModel:
         return self.fit.model
@@ -44,6 +55,5 @@ class CentreClustering(Clustering):
         totals = ({"size": self.fit.weights} if table.layout.weight else {}) | self.fit.totals
         with timer.phase("measure", "measuring the clusters"):
             clusters, _ = self.fit.model.describe(table, self.labelled, totals)
-            for name, column in self.fit.model.own_columns(table).items():
-                clusters = clusters.append_column(name, column)
+            clusters = with_columns(clusters, own_columns(self.values, table))
         yield clusters

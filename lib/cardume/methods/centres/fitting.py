@@ -52,6 +52,7 @@ class Prepared(NamedTuple):
     space: Space
     problem: Problem  # of the largest k
     ks: range
+    start: Floats | None  # (k, axes) the centres to start from, in the space
 
 
 @contextmanager
@@ -62,14 +63,17 @@ def prepared(
     least_sample: int = 0,
 ) -> Iterator[Prepared]:
     """Check k, scale the features, and make the points ready for many passes."""
-    given, timer = context.initial_centers, context.timer
+    given, earlier, timer = context.initial_centers, context.earlier_centers, context.timer
+    if given is None and earlier is not None and settings.k in (None, len(earlier)):
+        given = earlier
     ks = _requested_ks(settings, given, rows.dimensions)
     with timer.phase("scale", f"measuring {rows.count:,} rows"):
         space = fit_space(rows, settings.distance, settings.scale)
     with open_weighted_points(
         rows, lambda block: space.embed(block.points), settings.partitions
     ) as all_points:
-        yield Prepared(space, Problem(all_points, ks[-1], settings, least_sample=least_sample), ks)
+        problem = Problem(all_points, ks[-1], settings, least_sample=least_sample)
+        yield Prepared(space, problem, ks, None if given is None else space.embed(given))
 
 
 def solve_best_k(

@@ -9,7 +9,7 @@ import numpy as np
 from cardume.data.sampling import Sampler, make_sampler
 from cardume.data.weighted import WeightedBlock, WeightedPoints
 from cardume.engine.dataset import Passes
-from cardume.errors import InputError
+from cardume.errors import TooFewPoints
 from cardume.methods.centres.lloyd_step import ClusterSums, lloyd_step
 from cardume.methods.centres.plusplus import greedy_plus_plus
 from cardume.methods.centres.settings import CentreSettings
@@ -96,8 +96,9 @@ class Problem(Generic[S]):
         distinct = len(sampler.uniform.points)
         if distinct < self.k:
             points = "point" if distinct == 1 else "points"
-            raise InputError(
-                f"the input has {distinct:,} distinct {points}, but {self.k:,} clusters were asked for"
+            raise TooFewPoints(
+                f"the input has {distinct:,} distinct {points}, but {self.k:,} clusters were asked for",
+                distinct,
             )
         return sampler
 

@@ -8,9 +8,10 @@ from cardume.data.blocks import Block, LabelledBlock
 from cardume.engine.dataset import DRIVER, Dataset
 from cardume.engine.threads import ThreadDataset
 from cardume.methods.dbscan.components import NOISE
+from cardume.methods.dbscan.nearest_on_grid import UNSETTLED, settle_on_grid
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
 from cardume.methods.dbscan.settings import ROLES
-from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.arrays import Floats, Ints, take_rows
 from cardume.numeric.sorting import distinct_by_hash
 from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.neighbours import nearest
@@ -31,14 +32,20 @@ class Cores(NamedTuple):
         return cls(np.empty((0, len(neighbourhood.radius.along))), np.empty(0, np.int32))
 
     @classmethod
+    def stack(cls, neighbourhood: Neighbourhood, pieces: list["Cores"]) -> "Cores":
+        """Return the cores of all pieces."""
+        return cls(*map(np.concatenate, zip(cls.none(neighbourhood), *pieces, strict=True)))
+
+    @classmethod
     def gather(cls, neighbourhood: Neighbourhood, pieces: list["Cores"]) -> "Cores":
         """Return the cores of all pieces, with each distinct point once."""
-        cores = cls(*map(np.concatenate, zip(cls.none(neighbourhood), *pieces, strict=True)))
+        cores = cls.stack(neighbourhood, pieces)
         return cores.take(CountedPoints(cores.points).distinct_rows())
 
     def take(self, rows: np.ndarray) -> "Cores":
         """Return the cores at these positions or flags."""
-        return Cores(self.points[rows], self.clusters[rows])
+        rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        return Cores(take_rows(self.points, rows), self.clusters[rows])
 
 
 def is_few(count: int, neighbourhood: Neighbourhood) -> bool:
@@ -109,3 +116,15 @@ def label_by_cores(neighbourhood: Neighbourhood, cores: Cores, block: Block) -> 
     return LabelledBlock(
         block, {"cluster": np.append(cores.clusters, np.int32(NOISE))[found], "role": roles}
     )
+
+
+def clusters_by_cores(neighbourhood: Neighbourhood, cores: Cores, block: Block) -> Ints:
+    """Return only the clusters of `label_by_cores`, which a grid settles for most rows at a glance."""
+    points = neighbourhood.locate(block).points
+    clusters, is_needed = settle_on_grid(points, *cores, neighbourhood.radius)
+    others = np.flatnonzero(clusters == UNSETTLED)
+    if len(others):
+        cores = Cores.gather(neighbourhood, [cores.take(is_needed)])
+        found = nearest_cores(neighbourhood, cores, take_rows(points, others))
+        clusters[others] = np.append(cores.clusters, np.int32(NOISE))[found]
+    return clusters

@@ -16,13 +16,13 @@ from cardume.data.sources import Table
 from cardume.data.space import Space
 from cardume.engine.dataset import Dataset
 from cardume.engine.threads import ThreadDataset
-from cardume.errors import InputError
-from cardume.methods.dbscan.cores import Cores, is_few, label_by_cores
+from cardume.methods.dbscan.cores import Cores, clusters_by_cores, is_few, label_by_cores
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
-from cardume.methods.dbscan.predict_in_tiles import predict_in_tiles
+from cardume.methods.dbscan.predict_in_tiles import compare_in_tiles, predict_in_tiles
 from cardume.methods.dbscan.settings import DBSCANSettings
 from cardume.methods.dbscan.table import measure_table
-from cardume.numeric.arrays import Floats
+from cardume.methods.model import Model, confirm_dimensions, noise_share, share_table
+from cardume.numeric.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from cardume.io.models import ModelFolder
@@ -32,7 +32,7 @@ _CORE_SCHEMA = pa.schema({"cluster": pa.int32(), "point": pa.list_(pa.float64())
 
 
 @dataclass(frozen=True)
-class CoreModel:
+class CoreModel(Model):
     """The core points of a clustering, with their clusters."""
 
     neighbourhood: Neighbourhood
@@ -58,7 +58,7 @@ class CoreModel:
     @property
     def misfit_share(self) -> float:
         """Return the share of the training rows that were noise."""
-        return max(0.0, round(1 - float(self.shares.sum()), 12))
+        return noise_share(self.shares)
 
     @property
     def is_small(self) -> bool:
@@ -77,15 +77,30 @@ class CoreModel:
 
     def predict(self, rows: Rows, partitions: int | None = None) -> Dataset[LabelledBlock]:
         """Label new rows. The cores must be at the driver, or on the same engine as the rows."""
-        if rows.dimensions != self.neighbourhood.dimensions:
-            raise InputError(
-                f"the model has {self.neighbourhood.dimensions} features, "
-                f"and the input {rows.dimensions}"
-            )
-        # On threads, many cores are indexed once for all the rows, and not once for each block.
-        if self.is_small and (rows.distributed or is_few(self.count, self.neighbourhood)):
+        confirm_dimensions(self.dimensions, rows.dimensions)
+        if self._goes_to_every_block(rows):
             return self.label(rows.blocks)
         return predict_in_tiles(self.neighbourhood, self.cores, self.count, rows, partitions)
+
+    def compare(
+        self, rows: Rows, labelled: Dataset[LabelledBlock], partitions: int | None
+    ) -> Dataset[tuple[Ints, Ints]]:
+        neighbourhood = self.neighbourhood
+        if not self._goes_to_every_block(rows):
+            return compare_in_tiles(
+                neighbourhood, self.cores, self.count, rows, labelled, partitions
+            )
+        cores = Cores.stack(neighbourhood, self.cores.collect())
+        return labelled.map(
+            lambda part: (
+                clusters_by_cores(neighbourhood, cores, part.block),
+                part.columns["cluster"],
+            )
+        )
+
+    def _goes_to_every_block(self, rows: Rows) -> bool:
+        # On threads, many cores are indexed once for all the rows, and not once for each block.
+        return self.is_small and (rows.distributed or is_few(self.count, self.neighbourhood))
 
     def describe(
         self, table: Table, labelled: Dataset[LabelledBlock]
@@ -96,8 +111,7 @@ class CoreModel:
 
     def save(self, folder: ModelFolder) -> dict[str, Any]:
         """Write the shares and the cores, and return the settings."""
-        numbers = np.arange(len(self.shares), dtype=np.int32)
-        folder.write_table(_SHARES, pa.table({"cluster": numbers, "share": self.shares}))
+        folder.write_table(_SHARES, pa.table(share_table(self.shares)))
         folder.write_batches(_CORES, self.cores.flat_map(_to_batches), _CORE_SCHEMA, self.count)
         return {
             "eps": self.neighbourhood.eps,

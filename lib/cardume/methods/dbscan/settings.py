@@ -1,5 +1,6 @@
 """The options and settings of DBSCAN."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from cardume.options.option import Kind, Option
 from cardume.options.settings import MethodSettings, setting
 from cardume.options.shared import EPS, METRIC, SEED
 
+MAX_TRIED = 50
 MIN_POINTS = Option(
     "min_points", whole_number(1), "how many neighbours make a row core, itself included", 5
 )
@@ -21,6 +23,20 @@ TIME_EPS = Option(
         "float | str | timedelta",
     ),
     "neighbours are also at most this far apart in time, such as 10min; a bare number for numbers",
+)
+
+
+def _to_eps_list(value: Any) -> list[float | str]:
+    values = value.split(",") if isinstance(value, str) else value
+    values = list(values) if isinstance(values, Iterable) else [values]
+    whole_number(1, MAX_TRIED).convert(len(values))
+    return [EPS.kind.convert(each.strip() if isinstance(each, str) else each) for each in values]
+
+
+TRIED_EPS = Option(
+    "eps",
+    Kind(f"up to {MAX_TRIED} values, each {EPS.kind.description}", _to_eps_list, "X,Y", "Any"),
+    "the values to try, such as 25m,50m,100m; default: the proposal, and four around it",
 )
 ROLES = ("noise", "border", "core")
 LABEL_TYPES = {"cluster": "int32", "role": "int8"}
@@ -49,4 +65,9 @@ class DBSCANSettings(DensitySettings):
 class SuggestSettings(DensitySettings):
     """The settings of the search for an eps."""
 
+    eps: Any = setting(TRIED_EPS)  # once checked, a list or None
     seed: int = setting(SEED)
+
+    def check(self) -> None:
+        for eps in self.eps or ():
+            self.distance.parse_length(eps)

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from cardume.charts.chart import Panel
     from cardume.charts.view import Aggregation, ReportRows, ReportView
     from cardume.data.sources import Table
-    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
@@ -29,16 +28,17 @@ class DBSCANMethod(Method[DBSCANSettings]):
     added: ClassVar = CLUSTER_COLUMN | {"role": AddedColumn("int8", ROLES)}
     inputs = (GROUP_BY, TIME, DATE_ORDER, WEIGHT)
     has_model = True
+    knows_groups = True
 
     def fit(self, table: Table, settings: DBSCANSettings, context: FitContext) -> Clustering:
         from cardume.methods.dbscan.fit import fit_dbscan
 
         return fit_dbscan(table, settings, context)
 
-    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
+    def model_type(self) -> type[Model]:
         from cardume.methods.dbscan.model import CoreModel
 
-        return CoreModel.load(folder, description)
+        return CoreModel
 
     def outcome(self, summary: Mapping[str, Any]) -> str:
         return f", {summary['noise']:,} noise"

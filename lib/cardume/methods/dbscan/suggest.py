@@ -1,6 +1,7 @@
 """Suggests eps from the k-distance curve: how far sampled rows must reach to be core."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,10 +12,14 @@ from cardume.data.blocks import Rows
 from cardume.data.layout import Layout
 from cardume.data.sampling import sample_of
 from cardume.data.weighted import WeightedBlock, WeightedPoints, open_weighted_points
+from cardume.engine.scope import cache_scope
 from cardume.errors import InputError
+from cardume.methods.clustering import FitContext
+from cardume.methods.dbscan.fit import cluster_in_tiles
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
-from cardume.methods.dbscan.settings import SuggestSettings
+from cardume.methods.dbscan.settings import DBSCANSettings, SuggestSettings
 from cardume.numeric.arrays import Floats
+from cardume.progress import Timer
 from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.neighbours import closest, nearest, neighbour_weights_at
 from cardume.spelling import spell
@@ -22,6 +27,8 @@ from cardume.spelling import spell
 SAMPLE_ROWS = (200, 4_000)  # rows, least and most
 MAX_MIN_POINTS = 10_000
 _NEIGHBOUR_VALUES = 2_000_000  # coordinates of the sample's neighbours, which the driver gathers
+_LINEAR_DIMENSIONS = 8  # with more, the time of DBSCAN tends to the square of the rows
+_FEW_ROWS = 50_000
 _STEPS = 200
 _TRIMMED = 0.99  # the farthest rows would flatten the rest of the curve
 _FACTORS = (0.5, 0.7, 1, 1.4, 2)
@@ -35,6 +42,15 @@ class EpsEstimate(NamedTuple):
     noise: float  # the share that would be noise
 
 
+class EpsOutcome(NamedTuple):
+    """What DBSCAN finds at one eps, on all rows."""
+
+    eps: float | str
+    clusters: int
+    noise: float  # the share of the rows
+    largest: float  # the largest cluster's share of the rows
+
+
 @dataclass(frozen=True)
 class Suggestion:
     """The suggested eps, the prospects at it and around it, and the curve that it came from."""
@@ -44,6 +60,9 @@ class Suggestion:
     curve: Floats  # k-distances (haversine: metres) at evenly spaced shares of the rows
     sampled: int
     rows: int
+    outcomes: Sequence[
+        EpsOutcome
+    ] = ()  # for each of the prospects, unless that would take too long
 
 
 def find_knee(rows: Rows, layout: Layout, settings: SuggestSettings) -> Suggestion:
@@ -74,6 +93,8 @@ def find_knee(rows: Rows, layout: Layout, settings: SuggestSettings) -> Suggesti
         curve = k_distances[order[np.searchsorted(shares, (np.arange(_STEPS) + 0.5) / _STEPS)]]
         eps = _rounded_up(_knee(curve, k_distances, min_points))
         tried = [float(f"{eps * factor:.3g}") for factor in _FACTORS]
+        if settings.eps:
+            tried = sorted(set(map(settings.distance.parse_length, settings.eps)))
         prospects = _prospects(
             all_points, neighbourhood, sample, k_distances, neighbours.points, tried
         )
@@ -84,6 +105,24 @@ def find_knee(rows: Rows, layout: Layout, settings: SuggestSettings) -> Suggesti
         len(sample.points),
         rows.count,
     )
+
+
+def try_each(
+    rows: Rows, layout: Layout, settings: SuggestSettings, found: Suggestion
+) -> list[EpsOutcome]:
+    """Run DBSCAN at the eps of each prospect. Where that is quadratic, it must be asked for."""
+    if not settings.eps and rows.dimensions > _LINEAR_DIMENSIONS and rows.count > _FEW_ROWS:
+        return []
+    given = {settings.distance.parse_length(eps): eps for eps in settings.eps or ()}
+    tried = [given[length] for length in sorted(given)] or [each.eps for each in found.prospects]
+    outcomes = []
+    for eps in tried:
+        one = DBSCANSettings.from_values(settings.values() | {"eps": eps})
+        with cache_scope():
+            result = cluster_in_tiles(rows, layout, one, FitContext(Timer(quiet=True)))
+        noise = result.statistics["noise"] / rows.count
+        outcomes.append(EpsOutcome(eps, result.count, noise, float(result.shares.max(initial=0))))
+    return outcomes
 
 
 def _counted(neighbourhood: Neighbourhood, block: WeightedBlock) -> CountedPoints:

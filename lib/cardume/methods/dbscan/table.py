@@ -8,10 +8,9 @@ import pyarrow as pa
 from cardume.data.blocks import Block, LabelledBlock
 from cardume.data.cluster_stats import ClusterStats
 from cardume.data.layout import Layout
-from cardume.data.lookup import PointLookup
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
-from cardume.methods.cluster_table import measure_clusters, stats_table
+from cardume.methods.cluster_table import key_columns, measure_clusters, stats_table, with_columns
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
 from cardume.numeric.arrays import Ints
 
@@ -40,12 +39,10 @@ def dbscan_table(
     page = stats_table(stats, table.layout, first)
     if table.schema is None:  # arrays keep neither their keys nor the type of their times
         return page
-    columns = _time_spans(stats, table.layout, table.schema)
-    columns |= _keys(neighbourhood, stats, table, table.schema)
-    for name, column in columns.items():
-        if name not in page.column_names:  # the time may be a feature too
-            page = page.append_column(name, column)
-    return page
+    has_rows = stats.rows > 0
+    members = np.where(has_rows, np.cumsum(has_rows) - 1, -1)
+    keys = key_columns(table, stats.least[has_rows], neighbourhood.locate, members)
+    return with_columns(page, _time_spans(stats, table.layout, table.schema) | keys)
 
 
 def _time_spans(stats: ClusterStats, layout: Layout, schema: pa.Schema) -> dict[str, pa.Array]:
@@ -56,23 +53,3 @@ def _time_spans(stats: ClusterStats, layout: Layout, schema: pa.Schema) -> dict[
     earliest, latest = (stats.or_nan(ends)[:, -1] for ends in (stats.low, stats.high))
     first, last = parser.bounds(earliest, latest, schema.types[parser.position])
     return {f"min_{parser.name}": first, f"max_{parser.name}": last}
-
-
-def _keys(
-    neighbourhood: Neighbourhood, stats: ClusterStats, table: Table, schema: pa.Schema
-) -> dict[str, pa.Array]:
-    """Return the columns of each cluster's key, if the rows have keys.
-
-    The method knows a key only by its hash, so its values are fetched from a member's row.
-    """
-    if not table.layout.keys:
-        return {}
-    names, positions = zip(*table.layout.keys, strict=True)
-    has_rows = stats.rows > 0
-    if has_rows.any():
-        members = PointLookup(stats.least[has_rows], neighbourhood.locate)
-        keys = members.cells(table.rows.blocks, positions)
-    else:
-        keys = [pa.array([], schema.types[position]) for position in positions]
-    places = pa.array(np.cumsum(has_rows) - 1, mask=~has_rows)
-    return {f"group_{name}": key.take(places) for name, key in zip(names, keys, strict=True)}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cardume.numeric.arrays import Flags, Floats, Ints
-from cardume.numeric.jit import helper, kernel, lean_kernel
+from cardume.numeric.jit import helper, lean_kernel
 from cardume.numeric.parallel import over_ranges
 from cardume.numeric.simd import prefetch
 from cardume.numeric.unionfind import find
@@ -225,36 +225,10 @@ def _close_level(root: int, density: float, sets: _Sets, tree: Condensed) -> Non
             tree.size[cluster] = sets.size[root]
 
 
-def excess_of_mass(tree: Condensed) -> Ints:
-    """Return, for each cluster, the chosen one that it is or lies in, or -1. The root is not chosen."""
-    return _choose(tree.parent, tree.mass - tree.size * tree.sparsest)
-
-
-@kernel
-def _choose(parent: Ints, stability: Floats) -> Ints:
-    """Choose each cluster that is as stable as the best choice below it, unless an ancestor is too.
-
-    All arrays are (clusters,), with children before parents. The result is that of
-    `excess_of_mass`.
-    """
-    below = np.zeros(len(parent))
-    chosen = np.full(len(parent), _NONE)
-    for cluster in range(len(parent)):
-        if parent[cluster] != _NONE:
-            # The allowance keeps a true tie from hanging on the order in which children were added.
-            is_stable = stability[cluster] >= below[cluster] * (1 - 1e-12)
-            chosen[cluster] = cluster if is_stable else _NONE
-            below[parent[cluster]] += max(stability[cluster], below[cluster])
-    for cluster in range(len(parent) - 1, -1, -1):
-        if parent[cluster] != _NONE and chosen[parent[cluster]] != _NONE:
-            chosen[cluster] = chosen[parent[cluster]]
-    return chosen
-
-
-def probabilities(
+def peak_densities(
     tree: Condensed, chosen: Ints, is_cluster_of_copies: Flags, min_size: int
 ) -> Floats:
-    """Return each leaf's density as a share of its cluster's peak, and 0 for noise.
+    """Return the density at which each cluster's rows have the probability 1, and last infinity.
 
     `chosen` is each leaf's cluster or -1. `is_cluster_of_copies` flags the leaves whose copies alone
     are a cluster with a core distance of zero. Such a leaf would set a peak that no other point comes
@@ -267,7 +241,7 @@ def probabilities(
     clusters, starts, counts = np.unique(chosen[members], return_index=True, return_counts=True)
     ranks = np.where(counts >= min_size, min_size, np.minimum(counts, 2))
     peaks[clusters] = np.minimum(peaks[clusters], tree.density[members[starts + ranks - 1]])
-    return np.minimum(tree.density / peaks[chosen], 1)
+    return peaks
 
 
 def largest_branches(tree: Condensed, unit: float, numbers: Ints) -> list[dict[str, Any]]:

@@ -7,6 +7,8 @@ border points. The driver condenses the tree to the clusters of at least `min_cl
 keeps the most stable: those whose rows stay in them over the widest range of densities.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,15 +16,12 @@ import numpy as np
 
 from cardume.data.blocks import Rows
 from cardume.data.sources import Table
-from cardume.errors import InputError
+from cardume.errors import TooFewPoints
 from cardume.methods.clustering import FitContext
 from cardume.methods.gather import on_driver_if_small
-from cardume.methods.hdbscan.condensed import (
-    condense,
-    excess_of_mass,
-    largest_branches,
-    probabilities,
-)
+from cardume.methods.hdbscan.condensed import condense, largest_branches, peak_densities
+from cardume.methods.hdbscan.model import DensityModel, refuse_large_model
+from cardume.methods.hdbscan.selection import select
 from cardume.methods.hdbscan.settings import HDBSCANSettings
 from cardume.methods.trees.clustering import LeafClustering
 from cardume.methods.trees.leaves import number_by_size
@@ -31,42 +30,72 @@ from cardume.progress import Timer
 from cardume.spelling import spell
 
 
-def fit_hdbscan(table: Table, settings: HDBSCANSettings, context: FitContext) -> LeafClustering:
+@dataclass(frozen=True, kw_only=True)
+class HDBSCANClustering(LeafClustering):
+    """The result of HDBSCAN. Its model takes a copy of the points, and is made on demand."""
+
+    make_model: Callable[[], DensityModel]
+
+    def model(self) -> DensityModel:
+        return self.make_model()
+
+
+def fit_hdbscan(table: Table, settings: HDBSCANSettings, context: FitContext) -> HDBSCANClustering:
     """Cluster the table's rows, at the driver if they are few."""
+    if context.keep_model:
+        refuse_large_model(table.rows.count, settings.distance.axes(table.rows.dimensions))
     cluster = partial(_cluster, settings=settings, timer=context.timer)
     return on_driver_if_small(table.rows, settings.partitions, cluster, spans=True)
 
 
-def _cluster(rows: Rows, settings: HDBSCANSettings, timer: Timer) -> LeafClustering:
+def _cluster(rows: Rows, settings: HDBSCANSettings, timer: Timer) -> HDBSCANClustering:
     """Build the spanning tree, condense it, and label the rows by the chosen clusters."""
     space = space_to_span(rows, settings)
     min_size = settings.min_cluster_size
     min_points = settings.min_points or min_size
     if min_points > rows.count:
-        raise InputError(
+        raise TooFewPoints(
             f"the input has {rows.count:,} valid rows, fewer than {spell('min_points', min_points)}"
         )
-    leaves, ends, lengths, core_distances, statistics = build_spanning_tree(
+    leaves, ends, lengths, core_distances, statistics, gather_points = build_spanning_tree(
         rows, timer, space, min_points, settings.partitions
     )
 
     with timer.phase("condense", "choosing the most stable clusters"):
         tree, unit = condense(ends, lengths, leaves.copies, core_distances, min_size)
-        # Each leaf's chosen cluster, or -1. A leaf's home is the last cluster that it is in.
-        chosen = np.append(excess_of_mass(tree), -1).astype(np.int32)[tree.home]
+        chosen, sparsest = select(tree, unit, settings)
         labels, count = number_by_size(chosen, leaves.copies, leaves.keys)
         is_cluster_of_copies = leaves.copies >= max(min_points, min_size)
-        probability = probabilities(tree, chosen, is_cluster_of_copies, min_size)
+        peaks = peak_densities(tree, chosen, is_cluster_of_copies, min_size)
+        probability = np.minimum(tree.density / peaks[chosen], 1)
 
     def outline() -> dict[str, Any]:
         numbers = np.full(len(tree.size) + 1, -1)
         numbers[chosen] = labels
         return {"condensed": largest_branches(tree, unit, numbers)}
 
-    return LeafClustering(
+    def make_model() -> DensityModel:
+        in_tree = np.zeros(count + 1, np.int64)  # where each cluster stands in the condensed tree
+        in_tree[labels] = chosen
+        return DensityModel(
+            space=space,
+            dimensions=rows.dimensions,
+            min_points=min_points,
+            shares=np.bincount(labels + 1, leaves.copies, count + 1)[1:] / rows.count,
+            reaches=unit / sparsest[in_tree[:-1]].clip(min=1e-150),
+            peaks=unit / peaks[in_tree[:-1]],
+            points=gather_points(),
+            copies=leaves.copies,
+            core_distances=core_distances if len(core_distances) else np.zeros(len(labels)),
+            labels=labels,
+            probabilities=probability,
+        )
+
+    return HDBSCANClustering(
         labelled=leaves.label({"cluster": labels, "probability": probability}),
         count=count,
         statistics={"noise": int(leaves.copies[labels < 0].sum())} | statistics,
         labels=labels,
         outline=outline,
+        make_model=make_model,
     )

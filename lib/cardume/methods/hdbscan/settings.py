@@ -1,17 +1,36 @@
 """The options and settings of HDBSCAN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cardume.options.kinds import whole_number
+from cardume import quantities
+from cardume.options.kinds import SWITCH, number, one_of, whole_number, with_unit
 from cardume.options.option import Option
 from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import METRIC
+from cardume.options.shared import EPS, METRIC
 
 MIN_CLUSTER_SIZE = Option("min_cluster_size", whole_number(2), "the fewest rows in a cluster", 5)
 CORE_POINTS = Option(
     "min_points",
     whole_number(1, 10_000),
     "a row's core distance reaches this many rows, itself included; default: the least cluster size",
+)
+SELECTION = Option(
+    "selection",
+    one_of("eom", "leaf"),
+    "choose the most stable clusters, by excess of mass, or the smallest, which are the tree's leaves",
+    "eom",
+)
+SELECTION_EPS = Option(
+    "selection_eps",
+    replace(
+        EPS.kind,
+        convert=with_unit(number(0, 1e150), quantities.metres),
+        description="a number from 0 to 1e+150, or under haversine a length such as 250m",
+    ),
+    "never part two clusters that are closer than this",
+)
+ALLOW_SINGLE_CLUSTER = Option(
+    "allow_single_cluster", SWITCH, "let the root of the tree be the only cluster", False
 )
 
 
@@ -21,4 +40,16 @@ class HDBSCANSettings(MethodSettings):
 
     min_cluster_size: int = setting(MIN_CLUSTER_SIZE)
     min_points: int | None = setting(CORE_POINTS)
+    selection: str = setting(SELECTION)
+    selection_eps: float | str | None = setting(SELECTION_EPS)
+    allow_single_cluster: bool = setting(ALLOW_SINGLE_CLUSTER)
     metric: str = setting(METRIC)
+
+    def check(self) -> None:
+        self.selection_length  # noqa: B018  # which raises if its unit does not suit the metric
+
+    @property
+    def selection_length(self) -> float:
+        """Return `selection_eps` as a distance under the metric, which is 0 if it is not given."""
+        eps = self.selection_eps
+        return self.distance.parse_length(eps, SELECTION_EPS.name) if eps else 0.0

@@ -40,18 +40,16 @@ def fit_kmeans(table: Table, settings: KMeansSettings, context: FitContext) -> C
 
 def find_centres(rows: Rows, settings: KMeansSettings, context: FitContext) -> CentreFit:
     """Solve for k, or for each k of a range, and build the model of the best solution."""
-    given = context.initial_centers
-    with prepared(rows, settings, context) as (space, problem, ks):
-        solve = partial(_solve, None if given is None else space.embed(given))
+    with prepared(rows, settings, context) as (space, problem, ks, start):
         solver = Solver(
-            solve=solve,
+            solve=partial(_solve, start),
             error=lambda solution: solution.sums.sse,
             grow=_grow,
             score=_score,
             pick=_pick,
         )
         solution, sweep_statistics = solve_best_k(solver, problem, ks, context.timer)
-        if given is None:
+        if context.initial_centers is None:
             solution = solution.reordered(by_falling_size(solution.centres, solution.sums.weights))
         sums = solution.sums
         model = CentreModel(space, solution.centres, sums.rows / sums.rows.sum())

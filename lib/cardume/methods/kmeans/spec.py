@@ -6,20 +6,19 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cardume.methods.centres.settings import WITH_DISTANCE, centre_outcome
+from cardume.methods.centres.spec import CentreMethod
 from cardume.methods.kmeans.settings import KMeansSettings
-from cardume.methods.spec import Method
-from cardume.options.inputs import INITIAL_CENTERS, WEIGHT
+from cardume.options.inputs import GROUP_BY, INITIAL_CENTERS, WEIGHT
 
 if TYPE_CHECKING:
     from cardume.charts.chart import Panel
     from cardume.charts.view import ReportView
     from cardume.data.sources import Table
-    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
 
-class KMeansMethod(Method[KMeansSettings]):
+class KMeansMethod(CentreMethod[KMeansSettings]):
     """k-means, as the front ends see it."""
 
     name = "kmeans"
@@ -27,8 +26,13 @@ class KMeansMethod(Method[KMeansSettings]):
     purpose = "k-means that always returns k clusters"
     settings_type = KMeansSettings
     added = WITH_DISTANCE
-    inputs = (INITIAL_CENTERS, WEIGHT)
-    has_model = True
+    inputs = (GROUP_BY, INITIAL_CENTERS, WEIGHT)
+    pooled: ClassVar = {
+        "sse": "sum",
+        "iterations": "max",
+        "converged": "min",
+        "empty_clusters": "sum",
+    }
     headline: ClassVar = {"sse": "sum of squares"}
 
     def fit(self, table: Table, settings: KMeansSettings, context: FitContext) -> Clustering:
@@ -36,10 +40,10 @@ class KMeansMethod(Method[KMeansSettings]):
 
         return fit_kmeans(table, settings, context)
 
-    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
+    def model_type(self) -> type[Model]:
         from cardume.methods.centres.model import CentreModel
 
-        return CentreModel.load(folder, description)
+        return CentreModel
 
     def outcome(self, summary: Mapping[str, Any]) -> str:
         return centre_outcome(summary, f"error {summary['sse']:.9g}")

@@ -11,6 +11,7 @@ Given a range of k, every k is fitted, and the silhouette on a validation sample
 
 import threading
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,10 @@ def find_medoids(rows: Rows, settings: KMedoidsSettings, context: FitContext) ->
     if settings.k and values_of_k(settings.k)[-1] > MAX_K:
         raise InputError(f"k {settings.k} is past the limit of {MAX_K:,} for k-medoids")
     exact_rows = min(EXACT_ROWS, EXACT_VALUES // rows.dimensions)
-    with prepared(rows, settings, context, least_sample=exact_rows) as (space, problem, ks):
-        solver = Solver(_solve, lambda solution: solution.loss, _grow, _score, _pick)
+    with prepared(rows, settings, context, least_sample=exact_rows) as (space, problem, ks, start):
+        solver = Solver(
+            partial(_solve, start), lambda solution: solution.loss, _grow, _score, _pick
+        )
         solution, sweep_statistics = solve_best_k(solver, problem, ks, context.timer)
         solution = solution.reordered(by_falling_size(solution.medoids, solution.weights))
 
@@ -94,16 +97,16 @@ def _searches_all_rows(problem: Problem[KMedoidsSettings]) -> bool:
     return problem.sampler.is_whole and len(problem.sample.points) <= EXACT_ROWS
 
 
-def _solve(timer: Timer, problem: Problem[KMedoidsSettings]) -> Solution:
+def _solve(start: Floats | None, timer: Timer, problem: Problem[KMedoidsSettings]) -> Solution:
     """Find medoids, and compute their loss on all rows. If they came from a sample, refine them."""
     all_points = problem.all_points
     sample = problem.sample
     metric = problem.settings.distance
     with timer.phase("search", f"swapping {problem.k:,} medoids"):
         if _searches_all_rows(problem):
-            medoids, losses = _swap(problem, sample, stream=0, effort=1)
+            medoids, losses = _swap(problem, sample, start, stream=0, effort=1)
         else:
-            medoids = _best_of_samples(problem)
+            medoids = _best_of_samples(problem, start)
             losses = []
     with timer.phase("refine", "measuring the medoids against all rows"):
         solution = refine(
@@ -113,18 +116,35 @@ def _solve(timer: Timer, problem: Problem[KMedoidsSettings]) -> Solution:
 
 
 def _swap(
-    problem: Problem[KMedoidsSettings], sample: WeightedBlock, stream: int, effort: float
+    problem: Problem[KMedoidsSettings],
+    sample: WeightedBlock,
+    start: Floats | None,
+    stream: int,
+    effort: float,
 ) -> tuple[Floats, list[float]]:
-    """Run FasterPAM on the sample, and return the (k, axes) medoids and the history of the loss."""
+    """Run FasterPAM on the sample, and return the (k, axes) medoids and the history of the loss.
+
+    With `start`, it swaps from the sampled points that are nearest to those.
+    """
+    first = (
+        None
+        if start is None
+        else nearest_medoids(start, sample.points, problem.settings.distance)[0]
+    )
     with _matrix_lock, using_cores(problem.cores):
         distances = distance_matrix(sample.points, problem.settings.distance.formula)
         chosen, losses = faster_pam(
-            distances, sample.weights, problem.k, problem.random(stream), problem.effort * effort
+            distances,
+            sample.weights,
+            problem.k,
+            problem.random(stream),
+            problem.effort * effort,
+            first,
         )
     return sample.points[chosen], losses
 
 
-def _best_of_samples(problem: Problem[KMedoidsSettings]) -> Floats:
+def _best_of_samples(problem: Problem[KMedoidsSettings], start: Floats | None) -> Floats:
     """Search several small samples, and return the medoids that do best on the larger one.
 
     A single small sample often misjudges which groups deserve a medoid.
@@ -137,7 +157,7 @@ def _best_of_samples(problem: Problem[KMedoidsSettings]) -> Floats:
     starts = []
     for index in range(tries):
         small = subsample(sample, size, problem.random(_SAMPLES + index))
-        starts.append(_swap(problem, small, stream=index, effort=1 / _SAMPLES)[0])
+        starts.append(_swap(problem, small, start, stream=index, effort=1 / _SAMPLES)[0])
     tried = (
         refine(WeightedPoints.of(sample), sample, medoids, metric, _SAMPLE_STEPS)
         for medoids in starts

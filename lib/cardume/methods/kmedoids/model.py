@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
 
-from cardume.data.lookup import PointLookup
-from cardume.data.sources import Table
 from cardume.methods.centres.model import CentreModel
+from cardume.methods.cluster_table import ClusterValues
 from cardume.metrics import Metric
 from cardume.numeric.arrays import Floats, Ints
-from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.distance import Radius, distances
 from cardume.spatial.nearest import nearest_centres
 from cardume.spatial.neighbours import nearest
@@ -47,11 +44,6 @@ class MedoidModel(CentreModel):
         labels, apart = nearest_medoids(points, self.points, self.space.metric)
         return {"cluster": labels, "distance": apart, "apart": apart}
 
-    def own_columns(self, table: Table) -> dict[str, pa.Array]:
-        """Return each medoid's whole row. Of several rows there, it is the one that sorts first."""
-        if table.whole_schema is None:
-            return {}
-        names = table.whole_schema.names
-        medoids = PointLookup(self.centers, lambda block: CountedPoints(block.points))
-        cells = medoids.whole_rows(table.rows.blocks)
-        return {f"medoid_{name}": column for name, column in zip(names, cells, strict=True)}
+    @property
+    def values(self) -> ClusterValues:
+        return ClusterValues(self.centers, are_rows=True)

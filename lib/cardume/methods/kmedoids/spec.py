@@ -6,21 +6,20 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cardume.methods.centres.settings import WITH_DISTANCE, centre_outcome
+from cardume.methods.centres.spec import CentreMethod
 from cardume.methods.kmedoids.settings import KMedoidsSettings
-from cardume.methods.spec import Method
-from cardume.options.inputs import WEIGHT
+from cardume.options.inputs import GROUP_BY, WEIGHT
 
 if TYPE_CHECKING:
     from cardume.charts.chart import Panel
     from cardume.charts.view import ReportView
     from cardume.data.graph.edge_list import InputGraph
     from cardume.data.sources import Table
-    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
 
-class KMedoidsMethod(Method[KMedoidsSettings]):
+class KMedoidsMethod(CentreMethod[KMedoidsSettings]):
     """k-medoids, as the front ends see it."""
 
     name = "kmedoids"
@@ -28,9 +27,9 @@ class KMedoidsMethod(Method[KMedoidsSettings]):
     purpose = "clusters around k of the rows, under any metric"
     settings_type = KMedoidsSettings
     added = WITH_DISTANCE
-    inputs = (WEIGHT,)
+    inputs = (GROUP_BY, WEIGHT)
     takes_edges = True
-    has_model = True
+    pooled: ClassVar = {"loss": "sum", "sampled": "max"}
     headline: ClassVar = {"loss": "total distance"}
 
     def fit(self, table: Table, settings: KMedoidsSettings, context: FitContext) -> Clustering:
@@ -45,10 +44,10 @@ class KMedoidsMethod(Method[KMedoidsSettings]):
 
         return medoids_of_graph(given, settings, context.timer)
 
-    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
+    def model_type(self) -> type[Model]:
         from cardume.methods.kmedoids.model import MedoidModel
 
-        return MedoidModel.load(folder, description)
+        return MedoidModel
 
     def outcome(self, summary: Mapping[str, Any]) -> str:
         return centre_outcome(summary, f"loss {summary['loss']:.9g}")

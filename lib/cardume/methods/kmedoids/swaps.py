@@ -7,6 +7,7 @@ In the kernels, `matrix` is the (n, n) float32 distances with its rows padded to
 LANES, and `shares` is the (n,) weights scaled to sum to 1. A *slot* is an index into the k medoids.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,28 +36,39 @@ class _State(NamedTuple):
 
 
 def faster_pam(
-    distances: Distances, weights: Floats, k: int, random: np.random.Generator, effort: float = 1
+    distances: Distances,
+    weights: Floats,
+    k: int,
+    random: np.random.Generator,
+    effort: float = 1,
+    first: Ints | None = None,
 ) -> tuple[Ints, list[float]]:
     """Return the (k,) indices of the medoids from the best of several starts, and that run's
     losses.
 
     There is a loss before each sweep through the candidates, and one after the last. `effort`
-    scales the number of starts.
+    scales the number of starts. With `first`, the only start is from those points.
     """
+    if first is not None:
+        return _descend(distances, weights, k, random, np.unique(first).tolist())
     starts = int(np.clip(effort * _WORK / len(weights) ** 2, *_STARTS))
     runs = in_parallel(lambda stream: _descend(distances, weights, k, stream), random.spawn(starts))
     return min(runs, key=lambda run: run[1][-1])
 
 
 def _descend(
-    distances: Distances, weights: Floats, k: int, random: np.random.Generator
+    distances: Distances,
+    weights: Floats,
+    k: int,
+    random: np.random.Generator,
+    first: Sequence[int] = (),
 ) -> tuple[Ints, list[float]]:
-    """Swap from one random start until no swap helps, and return the medoids and the losses."""
+    """Swap from one start until no swap helps, and return the medoids and the losses."""
     matrix = distances.matrix
     count = len(weights)
     shares = weights / weights.sum()
     state = _State(
-        medoids=_initial_medoids(matrix[:, :count], shares, k, random),
+        medoids=_initial_medoids(matrix[:, :count], shares, k, random, first),
         removal=np.empty(k),
         near=np.zeros(count, np.int64),
         second=np.zeros(count, np.int64),
@@ -78,13 +90,17 @@ def _descend(
     return state.medoids, [value * float(weights.sum()) * distances.unit for value in losses]
 
 
-def _initial_medoids(matrix: Float32s, shares: Floats, k: int, random: np.random.Generator) -> Ints:
-    """Draw k medoids, each in proportion to its loss under those before it, as k-means++ does."""
+def _initial_medoids(
+    matrix: Float32s, shares: Floats, k: int, random: np.random.Generator, first: Sequence[int]
+) -> Ints:
+    """Return k medoids. Each after the `first` is drawn in proportion to its loss, as in k-means++."""
     medoids = np.empty(k, np.int64)
     nearest = np.full(len(shares), FARTHEST, np.float32)
     for slot in range(k):
         costs = np.cumsum(shares * nearest)
-        if costs[-1] > 0:
+        if slot < len(first):
+            medoids[slot] = first[slot]
+        elif costs[-1] > 0:
             medoids[slot] = np.searchsorted(costs, random.random() * costs[-1], "right")
         else:  # the other points coincide with medoids
             medoids[slot] = np.setdiff1d(np.arange(len(shares)), medoids[:slot])[0]

@@ -59,8 +59,7 @@ def fit_mixture(table: Table, settings: MixtureSettings, context: FitContext) ->
 
 def find_components(rows: Rows, settings: MixtureSettings, context: FitContext) -> CentreFit:
     """Solve for k, or for each k of a range, and build the model of the best solution."""
-    given = context.initial_centers
-    with prepared(rows, settings, context) as (space, problem, ks):
+    with prepared(rows, settings, context) as (space, problem, ks, start):
         has_matrices = settings.covariance in MATRIX_FORMS
         if has_matrices and ks[-1] * rows.dimensions**2 > MAX_CENTRE_VALUES:
             raise InputError(
@@ -70,7 +69,7 @@ def find_components(rows: Rows, settings: MixtureSettings, context: FitContext) 
         with context.timer.phase("start", "measuring the least variance"):
             floor = choose_floor(problem, space)
         solver = Solver(
-            solve=partial(_solve, None if given is None else space.embed(given), floor),
+            solve=partial(_solve, start, floor),
             error=lambda solution: -solution.log_likelihood,
             grow=partial(_grow, floor),
             score=partial(_score_in_sweep, space, floor),
@@ -78,7 +77,7 @@ def find_components(rows: Rows, settings: MixtureSettings, context: FitContext) 
             shrink=partial(_shrink, floor),
         )
         solution, sweep_statistics = solve_best_k(solver, problem, ks, context.timer)
-        if given is None:
+        if context.initial_centers is None:
             shares = solution.sums.sizes / solution.sums.sizes.sum()
             # The shares are rounded, so that the error of their sums cannot break a tie.
             order = by_falling_size(solution.components.means, shares.round(10))

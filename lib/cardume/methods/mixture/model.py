@@ -5,11 +5,9 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
 
-from cardume.data.sources import Table
 from cardume.methods.centres.model import CentreModel
-from cardume.methods.cluster_table import by_feature
+from cardume.methods.cluster_table import ClusterValues
 from cardume.methods.mixture.components import Components, Densities
 from cardume.methods.mixture.expectation import posteriors
 from cardume.numeric.arrays import Floats
@@ -48,9 +46,9 @@ class MixtureModel(CentreModel):
     def _densities(self) -> Densities:
         return Densities.of(self._components)
 
-    def own_columns(self, table: Table) -> dict[str, pa.Array]:
-        """Return each component's standard deviation on each feature."""
-        return by_feature("deviation", self.deviations, table.layout)
+    @property
+    def values(self) -> ClusterValues:
+        return ClusterValues(self.centers, by_feature={"deviation": self.deviations})
 
     def assign(self, points: Floats) -> dict[str, Any]:
         labels, probability, squares, probabilities = posteriors(

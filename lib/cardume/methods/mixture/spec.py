@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from cardume.data.added import CLUSTER_COLUMN, AddedColumn
 from cardume.methods.centres.settings import centre_outcome
+from cardume.methods.centres.spec import CentreMethod
 from cardume.methods.mixture.settings import MixtureSettings
-from cardume.methods.spec import Method
-from cardume.options.inputs import INITIAL_CENTERS, WEIGHT
+from cardume.options.inputs import GROUP_BY, INITIAL_CENTERS, WEIGHT
 
 if TYPE_CHECKING:
     from cardume.charts.chart import Panel
     from cardume.charts.view import ReportView
     from cardume.data.sources import Table
-    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
 
-class MixtureMethod(Method[MixtureSettings]):
+class MixtureMethod(CentreMethod[MixtureSettings]):
     """The Gaussian mixture, as the front ends see it."""
 
     name = "mixture"
@@ -28,8 +27,14 @@ class MixtureMethod(Method[MixtureSettings]):
     purpose = "soft Gaussian clusters of any orientation"
     settings_type = MixtureSettings
     added: ClassVar = CLUSTER_COLUMN | {"probability": AddedColumn("float64")}
-    inputs = (INITIAL_CENTERS, WEIGHT)
-    has_model = True
+    inputs = (GROUP_BY, INITIAL_CENTERS, WEIGHT)
+    pooled: ClassVar = {
+        "log_likelihood": "mean",
+        "bic": "sum",
+        "iterations": "max",
+        "converged": "min",
+        "collapsed_components": "sum",
+    }
     headline: ClassVar = {"log_likelihood": "mean log-likelihood"}
 
     def fit(self, table: Table, settings: MixtureSettings, context: FitContext) -> Clustering:
@@ -37,10 +42,10 @@ class MixtureMethod(Method[MixtureSettings]):
 
         return fit_mixture(table, settings, context)
 
-    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
+    def model_type(self) -> type[Model]:
         from cardume.methods.mixture.model import MixtureModel
 
-        return MixtureModel.load(folder, description)
+        return MixtureModel
 
     def outcome(self, summary: Mapping[str, Any]) -> str:
         return centre_outcome(summary, f"mean log-likelihood {summary['log_likelihood']:.6g}")

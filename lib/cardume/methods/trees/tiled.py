@@ -6,7 +6,7 @@ driver picks from the two by Kruskal's algorithm. The tree's *leaves* are the di
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from cardume.data.blocks import LabelledBlock, Rows
 from cardume.data.scaling import fit_space
 from cardume.data.space import Space
 from cardume.engine.dataset import DRIVER, Dataset
-from cardume.errors import InputError, confirm_count
+from cardume.errors import INPUT_CHANGED, CardumeError, InputError, confirm_count
 from cardume.methods.trees.core_distances import settle_core_distances
 from cardume.methods.trees.exposure import exposed_rows
 from cardume.methods.trees.kruskal import kruskal
@@ -52,6 +52,7 @@ class SpanningTree(NamedTuple):
     lengths: Floats  # under the metric
     core_distances: Floats  # each leaf's core distance; empty if min_points is 1
     statistics: dict[str, Any]  # for the summary
+    gather_points: Callable[[], Floats]  # brings each leaf's point to the driver
 
 
 class _TileReport(NamedTuple):
@@ -123,10 +124,18 @@ def build_spanning_tree(
         }
         return label_leaves(rows, tiles, by_tile)
 
+    def gather_points() -> Floats:
+        size = 8 * len(keys) * plan.radius.axes
+        by_tile = dict(tiles.map(lambda tile: (tile.number, tile.points)).collect(size))
+        points = np.concatenate([by_tile[report.tile] for report in local])
+        if not np.array_equal(hash_rows(points), keys):
+            raise CardumeError(INPUT_CHANGED)
+        return points
+
     leaves = Leaves(copies, keys, label)
     lengths = space.to_distances(plan.distances(scores))
     cores = space.to_distances(plan.distances(core_scores))
-    return SpanningTree(leaves, ends, lengths, cores, {"tiles": loads})
+    return SpanningTree(leaves, ends, lengths, cores, {"tiles": loads}, gather_points)
 
 
 def _span_tiles(

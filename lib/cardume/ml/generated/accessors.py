@@ -192,6 +192,21 @@ class HasWeightCol(StageParams):
         return self
 
 
+class HasPrevious(StageParams):
+    """The param `previous`."""
+
+    previous: Param[str]
+
+    def getPrevious(self) -> str | None:
+        """Return `previous`: an earlier result with a model, whose clusters keep their numbers."""
+        return self._in_effect("previous")
+
+    def setPrevious(self: S, value: str | None) -> S:
+        """Set `previous`, and return the stage. None restores the default."""
+        self._assign({"previous": value})
+        return self
+
+
 class HasPredictionCol(StageParams):
     """The param `predictionCol`."""
 
@@ -848,6 +863,53 @@ class HasHDBSCANMinPoints(StageParams):
     def setMinPoints(self: S, value: int | None) -> S:
         """Set `minPoints`, and return the stage. None restores the default."""
         self._assign({"minPoints": value})
+        return self
+
+
+class HasSelection(StageParams):
+    """The param `selection`."""
+
+    selection: Param[str]
+
+    def getSelection(self) -> str:
+        """Return `selection`: choose the most stable clusters, by excess of mass, or the smallest,
+        which are the tree's leaves.
+        """
+        return self._in_effect("selection")
+
+    def setSelection(self: S, value: str | None) -> S:
+        """Set `selection`, and return the stage. None restores the default."""
+        self._assign({"selection": value})
+        return self
+
+
+class HasSelectionEps(StageParams):
+    """The param `selectionEps`."""
+
+    selectionEps: Param[float | str]
+
+    def getSelectionEps(self) -> float | str | None:
+        """Return `selectionEps`: never part two clusters that are closer than this."""
+        return self._in_effect("selectionEps")
+
+    def setSelectionEps(self: S, value: float | str | None) -> S:
+        """Set `selectionEps`, and return the stage. None restores the default."""
+        self._assign({"selectionEps": value})
+        return self
+
+
+class HasAllowSingleCluster(StageParams):
+    """The param `allowSingleCluster`."""
+
+    allowSingleCluster: Param[bool]
+
+    def getAllowSingleCluster(self) -> bool:
+        """Return `allowSingleCluster`: let the root of the tree be the only cluster."""
+        return self._in_effect("allowSingleCluster")
+
+    def setAllowSingleCluster(self: S, value: bool | None) -> S:
+        """Set `allowSingleCluster`, and return the stage. None restores the default."""
+        self._assign({"allowSingleCluster": value})
         return self
 
 

@@ -26,6 +26,7 @@ class DBSCANParams(
     accessors.HasTimeCol,
     accessors.HasDateOrder,
     accessors.HasWeightCol,
+    accessors.HasPrevious,
     accessors.HasPredictionCol,
     accessors.HasRoleCol,
     accessors.HasOnInvalid,
@@ -51,6 +52,7 @@ class DBSCANParams(
         timeCol: str | None = None,
         dateOrder: str | None = None,
         weightCol: str | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         roleCol: str = "role",
         onInvalid: str = "error",
@@ -79,6 +81,7 @@ class DBSCANInit(DBSCANParams):
         timeCol: str | None = None,
         dateOrder: str | None = None,
         weightCol: str | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         roleCol: str = "role",
         onInvalid: str = "error",
@@ -121,6 +124,8 @@ class DBSCANInit(DBSCANParams):
             of dmy, mdy, ymd.
         weightCol : str | None
             A column of weights; a row of weight w counts as w rows.
+        previous : str | None
+            An earlier result with a model, whose clusters keep their numbers.
         predictionCol : str
             The column for the cluster; default: prediction.
         roleCol : str
@@ -152,8 +157,10 @@ class KMeansParams(
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
+    accessors.HasGroupBy,
     accessors.HasInitialCenters,
     accessors.HasWeightCol,
+    accessors.HasPrevious,
     accessors.HasPredictionCol,
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
@@ -187,8 +194,10 @@ class KMeansParams(
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
         initialCenters: Any = None,
         weightCol: str | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -225,8 +234,10 @@ class KMeansInit(KMeansParams):
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
         initialCenters: Any = None,
         weightCol: str | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -282,10 +293,14 @@ class KMeansInit(KMeansParams):
         featuresCol : str | Sequence[str]
             Numeric columns or struct fields by name or glob, or one array or vector column;
             default: features.
+        groupBy : str | Sequence[str] | None
+            Cluster the rows of each key in these columns apart.
         initialCenters : Any
             The centres to start from, one per row. It is a table of numbers.
         weightCol : str | None
             A column of weights; a row of weight w counts as w rows.
+        previous : str | None
+            An earlier result with a model, whose clusters keep their numbers.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
@@ -326,6 +341,7 @@ class KMedoidsParams(
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
+    accessors.HasGroupBy,
     accessors.HasWeightCol,
     accessors.HasEdgeCols,
     accessors.HasWeightsAre,
@@ -333,6 +349,7 @@ class KMedoidsParams(
     accessors.HasSigma,
     accessors.HasSymmetrize,
     accessors.HasBipartite,
+    accessors.HasPrevious,
     accessors.HasPredictionCol,
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
@@ -353,6 +370,7 @@ class KMedoidsParams(
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
         weightCol: str | None = None,
         edgeCols: str | Sequence[str] | None = None,
         weightsAre: str | None = None,
@@ -360,6 +378,7 @@ class KMedoidsParams(
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -383,6 +402,7 @@ class KMedoidsInit(KMedoidsParams):
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
         weightCol: str | None = None,
         edgeCols: str | Sequence[str] | None = None,
         weightsAre: str | None = None,
@@ -390,6 +410,7 @@ class KMedoidsInit(KMedoidsParams):
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -419,6 +440,8 @@ class KMedoidsInit(KMedoidsParams):
         featuresCol : str | Sequence[str]
             Numeric columns or struct fields by name or glob, or one array or vector column;
             default: features.
+        groupBy : str | Sequence[str] | None
+            Cluster the rows of each key in these columns apart.
         weightCol : str | None
             A column of weights; a row of weight w counts as w rows.
         edgeCols : str | Sequence[str] | None
@@ -437,6 +460,8 @@ class KMedoidsInit(KMedoidsParams):
             is one of mean, geometric, max.
         bipartite : bool
             Take sources and targets as two kinds of node.
+        previous : str | None
+            An earlier result with a model, whose clusters keep their numbers.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
@@ -464,8 +489,10 @@ class GaussianMixtureParams(
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
+    accessors.HasGroupBy,
     accessors.HasInitialCenters,
     accessors.HasWeightCol,
+    accessors.HasPrevious,
     accessors.HasPredictionCol,
     accessors.HasProbabilityCol,
     accessors.HasOnInvalid,
@@ -491,8 +518,10 @@ class GaussianMixtureParams(
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
         initialCenters: Any = None,
         weightCol: str | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -521,8 +550,10 @@ class GaussianMixtureInit(GaussianMixtureParams):
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
         initialCenters: Any = None,
         weightCol: str | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -563,10 +594,14 @@ class GaussianMixtureInit(GaussianMixtureParams):
         featuresCol : str | Sequence[str]
             Numeric columns or struct fields by name or glob, or one array or vector column;
             default: features.
+        groupBy : str | Sequence[str] | None
+            Cluster the rows of each key in these columns apart.
         initialCenters : Any
             The centres to start from, one per row. It is a table of numbers.
         weightCol : str | None
             A column of weights; a row of weight w counts as w rows.
+        previous : str | None
+            An earlier result with a model, whose clusters keep their numbers.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str
@@ -862,10 +897,15 @@ class MSTClusteringInit(MSTClusteringParams):
 class HDBSCANParams(
     accessors.HasMinClusterSize,
     accessors.HasHDBSCANMinPoints,
+    accessors.HasSelection,
+    accessors.HasSelectionEps,
+    accessors.HasAllowSingleCluster,
     accessors.HasMetric,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
+    accessors.HasGroupBy,
+    accessors.HasPrevious,
     accessors.HasPredictionCol,
     accessors.HasHDBSCANProbabilityCol,
     accessors.HasOnInvalid,
@@ -882,10 +922,15 @@ class HDBSCANParams(
         *,
         minClusterSize: int = 5,
         minPoints: int | None = None,
+        selection: str = "eom",
+        selectionEps: float | str | None = None,
+        allowSingleCluster: bool = False,
         metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -905,10 +950,15 @@ class HDBSCANInit(HDBSCANParams):
         *,
         minClusterSize: int = 5,
         minPoints: int | None = None,
+        selection: str = "eom",
+        selectionEps: float | str | None = None,
+        allowSingleCluster: bool = False,
         metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
+        previous: str | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -924,6 +974,14 @@ class HDBSCANInit(HDBSCANParams):
         minPoints : int | None
             A row's core distance reaches this many rows, itself included; default: the least
             cluster size. It is a whole number from 1 to 10,000.
+        selection : str
+            Choose the most stable clusters, by excess of mass, or the smallest, which are the
+            tree's leaves; default: eom. It is one of eom, leaf.
+        selectionEps : float | str | None
+            Never part two clusters that are closer than this. It is a number from 0 to 1e+150, or
+            under haversine a length such as 250m.
+        allowSingleCluster : bool
+            Let the root of the tree be the only cluster.
         metric : str
             The distance between rows; haversine takes latitude, then longitude, in degrees;
             default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
@@ -936,6 +994,10 @@ class HDBSCANInit(HDBSCANParams):
         featuresCol : str | Sequence[str]
             Numeric columns or struct fields by name or glob, or one array or vector column;
             default: features.
+        groupBy : str | Sequence[str] | None
+            Cluster the rows of each key in these columns apart.
+        previous : str | None
+            An earlier result with a model, whose clusters keep their numbers.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str

@@ -1,0 +1,1 @@
+"""Runs a method on each group of rows apart. Start at `fit.py`."""
