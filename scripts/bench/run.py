@@ -21,6 +21,7 @@ import hierarchy_suites  # noqa: E402
 import kmeans_suites  # noqa: E402
 import medoid_suites  # noqa: E402
 import mixture_suites  # noqa: E402
+import nightly_suites  # noqa: E402
 import quality_suites  # noqa: E402
 import scale_suites  # noqa: E402
 import survey_suites  # noqa: E402
@@ -38,6 +39,7 @@ SUITES = (
     | mixture_suites.SUITES
     | hierarchy_suites.SUITES
     | graph_suites.SUITES
+    | nightly_suites.SUITES
     | survey_suites.SUITES
     | front_end_suites.SUITES
 )

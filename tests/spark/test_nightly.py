@@ -30,9 +30,9 @@ def test_a_second_night_on_both_engines(cardume, parquet, tmp_path, monkeypatch,
     monkeypatch.setattr(cores, "SMALL_MODEL", 100)
     monkeypatch.setattr(tiling, "TILE_BYTES", 60_000)  # the group 0 is large
     command, options = words.split(maxsplit=1)
-    options += " --features x0,x1 --aggregate mean(id),count_distinct(key),max(name)"
-    yesterday = parquet(POINTS[:2000], "yesterday", key=KEYS[:2000], name="a")
-    today = parquet(POINTS[600:], "today", key=KEYS[600:], name=KEYS[600:].astype(str))
+    options += " --features x0,x1 --aggregate mean(id),count_distinct(key),max(tag)"
+    yesterday = parquet(POINTS[:2000], "yesterday", key=KEYS[:2000], tag="a")
+    today = parquet(POINTS[600:], "today", key=KEYS[600:], tag=KEYS[600:].astype(str))
     previous = ["--previous", tmp_path / "first"]
     with monkeypatch.context() as patch:
         patch.setattr("cardume.cli.entry.is_spark_expected", lambda _: False)

@@ -8,7 +8,7 @@ makes sure that a heavy point is drawn.
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -42,7 +42,14 @@ class Sampler:
     seed: int
     uniform: WeightedBlock  # the distinct points of least hash, each with its copies' weight
     is_whole: bool  # whether those are all that there are
-    excess: Floats  # per sketch bucket, the weight beyond what hash collisions explain
+    sketch: Ints  # of the weight at each point, in quanta
+
+    @cached_property
+    def excess(self) -> Floats:
+        """Return the weight in each bucket of the sketch beyond what hash collisions explain."""
+        loads = self.sketch * self.all_points.quanta()[0]
+        typical = np.median(loads)
+        return loads - (typical + 6 * np.median(abs(loads - typical)))
 
     def draw(self, rate: Callable[[Floats], Floats], salt: int) -> WeightedBlock:
         """Draw each point with the chance weight · rate(points), and weigh it by the inverse.
@@ -97,10 +104,7 @@ def make_sampler(all_points: WeightedPoints, least: int, most: int, seed: int) -
             break
         share = 1.0 if count / share <= 1.1 * most else share * 1.2 * least / count
     uniform = WeightedBlock(found.points[:most], to_floats(found.limbs[:most], quanta))
-    loads = sketch * quanta[0]
-    collisions = np.median(loads) + 6 * np.median(abs(loads - np.median(loads)))
-    is_whole = share >= 1 and count <= most
-    return Sampler(all_points, seed, uniform, is_whole, loads - collisions)
+    return Sampler(all_points, seed, uniform, share >= 1 and count <= most, sketch)
 
 
 def sample_of(all_points: WeightedPoints, size: int, seed: int) -> tuple[WeightedBlock, bool]:

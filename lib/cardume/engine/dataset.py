@@ -21,6 +21,7 @@ U = TypeVar("U")  # what a function makes of one
 V = TypeVar("V")  # the value of a record
 
 DRIVER = -1  # the key of a record that the driver collects, and that is never shuffled
+MAX_KEY = 2**31 - 1
 
 
 class _Element(NamedTuple):

@@ -62,7 +62,7 @@ class ThreadDataset(Dataset[T], Passes[T]):
         return self
 
     def aggregate(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
-        return self.map(function).reduce(combine)
+        return reduce(combine, _as_tasks(function, self._elements))
 
 
 class ThreadShuffle(Shuffle[V]):

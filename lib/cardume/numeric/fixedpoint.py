@@ -31,7 +31,9 @@ def quanta_for(largest: float, smallest: float, count: int) -> Floats:
     else:
         bottom = top
     limbs = max(2, -(-(top - bottom) // bits))
-    return np.ldexp(1.0, np.maximum(top - bits * np.arange(1, limbs + 1), _FINEST))
+    return np.array(
+        [math.ldexp(1, max(top - bits * limb, _FINEST)) for limb in range(1, limbs + 1)]
+    )
 
 
 @helper

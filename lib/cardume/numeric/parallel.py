@@ -96,6 +96,8 @@ def over_ranges(count: int, work: Callable[[int, int], U], grain: int = 16_384) 
 
     Return the results in order. If there are several ranges, each has at least `grain` items.
     """
-    pieces = max(1, min(count // grain, cores() * _RANGES_PER_CORE)) if cores() > 1 else 1
+    if count < 2 * grain or cores() == 1:
+        return [work(0, count)]
+    pieces = min(count // grain, cores() * _RANGES_PER_CORE)
     edges = [count * piece // pieces for piece in range(pieces + 1)]
     return in_parallel(lambda span: work(*span), list(pairwise(edges)))

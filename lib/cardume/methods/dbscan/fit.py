@@ -19,7 +19,7 @@ from cardume.data.blocks import Block, LabelledBlock, Rows
 from cardume.data.excerpts import Labels, receive_labels, to_parts
 from cardume.data.layout import Layout
 from cardume.data.sources import Table
-from cardume.engine.dataset import Dataset, Shuffle
+from cardume.engine.dataset import MAX_KEY, Dataset, Shuffle
 from cardume.errors import confirm_count
 from cardume.methods.clustering import FitContext
 from cardume.methods.dbscan.clustering import DBSCANClustering
@@ -37,8 +37,6 @@ from cardume.methods.dbscan.tiles import (
     relabel,
 )
 from cardume.methods.gather import on_driver_if_small
-
-_MAX_KEY = 2**31 - 1
 
 
 def fit_dbscan(table: Table, settings: DBSCANSettings, context: FitContext) -> DBSCANClustering:
@@ -78,7 +76,7 @@ def cluster_in_tiles(
         merged = merge_across_borders(reports, links, shared, plan.tiles)
         numbering = number_clusters(merged, tiles, plan, rows.distributed)
 
-    sent = emitted.with_keys(range(plan.tiles, _MAX_KEY))
+    sent = emitted.with_keys(range(plan.tiles, MAX_KEY))
     labelled = _label_rows(rows, plan, sent, numbering.by_tile)
 
     noise = rows.count - int(numbering.sizes.sum())

@@ -7,6 +7,7 @@ annealing. The budget counts work, not time, so the result does not depend on th
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ from cardume.spatial.distance import squared_between
 _CHAINS = 2  # independent searches, however many cores there are
 _WORK = 8e8  # per chain, in units of about a nanosecond
 _TRIALS_PER_CLUSTER = 150
+_FIRST_TRIALS = 4  # likewise in the first stage, for at least ten clusters
+_LARGE_CLUSTER = 64  # distinct points
+_SAME = 1 + 1e-9  # the ratio of two errors that agree
 _STAGES = 20  # between which all clusters settle, and the temperature falls
 _TEMPERATURE = 0.05  # at first, as a share of a cluster's mean cost
 _NEIGHBOURS = 10  # clusters around each end of a move
@@ -38,18 +42,35 @@ class _State(NamedTuple):
     removal_costs: Floats  # (k,) about how much the error would rise without it
 
 
+class _Best(NamedTuple):
+    """The best solution that a chain has seen."""
+
+    error: float
+    centres: Floats
+    is_last: bool
+
+
 def search(sample: WeightedBlock, k: int, random: np.random.Generator, effort: float) -> Floats:
-    """Return the best (k, d) centres that any chain finds. `effort` scales the budget of work."""
-    chains = in_parallel(
-        lambda stream: _anneal(sample, k, stream, _WORK * effort), random.spawn(_CHAINS)
-    )
-    return min(chains, key=lambda chain: chain[0])[1]
+    """Return the best (k, d) centres that any chain finds. `effort` scales the budget of work.
+
+    The search ends early once the chains have come to the same error. Small clusters have so many
+    local optima that this may happen by chance, so there it goes on.
+    """
+    chains = [_anneal(sample, k, stream, _WORK * effort) for stream in random.spawn(_CHAINS)]
+    may_agree = len(sample.points) >= _LARGE_CLUSTER * k
+    for stage in range(_STAGES + 1):
+        bests = in_parallel(next, chains)
+        errors = [best.error for best in bests]
+        agree = may_agree and stage > 0 and max(errors) <= min(errors) * _SAME
+        if agree or any(best.is_last for best in bests):
+            break
+    return min(bests, key=lambda best: best.error).centres
 
 
 def _anneal(
     sample: WeightedBlock, k: int, random: np.random.Generator, work: float
-) -> tuple[float, Floats]:
-    """Run one chain from a k-means++ start, and return its least error with those centres."""
+) -> Iterator[_Best]:
+    """Run one chain from a k-means++ start, and yield its best so far after each stage."""
     points, weights = sample
     state = _State(
         greedy_plus_plus(sample, k, random), new_assignment(len(points)), np.empty(k), np.empty(k)
@@ -57,18 +78,18 @@ def _anneal(
     step_work = _step_work(len(points), k, points.shape[1])
     stages = int(np.clip(work / (10 * step_work), 2, _STAGES))
     steps = int(np.clip(work / (4 * stages * step_work), 3, _STEPS))
-    best = math.inf, state.centres
+    least, centres = math.inf, state.centres
     for stage in range(stages + 1):
         error = descend(points, weights, state.centres, state.assignment, math.inf, steps)[0]
-        if error < best[0]:
-            best = error, state.centres.copy()
-        if stage == stages or k == 1 or error == 0:
-            break
+        if error < least:
+            least, centres = error, state.centres.copy()
+        is_last = stage == stages or k == 1 or error == 0
+        yield _Best(least, centres, is_last)
         _update_costs(weights, state.assignment, np.arange(k), state)
-        draws = random.random((_TRIALS_PER_CLUSTER * k // stages, 5))
+        trials = _TRIALS_PER_CLUSTER * k // stages if stage else _FIRST_TRIALS * max(k, 10)
         temperature = _TEMPERATURE * error / k * max(0, 1 - 1.25 * (stage + 1) / stages)
+        draws = random.random((trials, 5))
         _try_moves(points, weights, state, draws, temperature, work / stages)
-    return best
 
 
 @kernel
@@ -81,8 +102,7 @@ def _step_work(count: int, k: int, dimensions: int) -> float:
 def _try_moves(
     points: Floats, weights: Floats, state: _State, draws: Floats, temperature: float, budget: float
 ) -> None:
-    """Try one move for each row of `draws` until the budget is spent, and keep the accepted in
-    `state`.
+    """Try a move for each row of `draws` until the budget is spent, and keep the accepted in `state`.
 
     `points` is (n, d) and `weights` is (n,). `draws` is (trials, 5) uniform numbers, which decide
     how greedy the picks are, the centre to move, the cluster that it enters, the row that it lands

@@ -20,7 +20,7 @@ from cardume.data.blocks import Block, LabelledBlock, Place, Rows
 from cardume.data.excerpts import Excerpt, Labels, Origin, receive_labels, to_parts
 from cardume.data.sources import Table
 from cardume.data.space import Space
-from cardume.engine.dataset import DRIVER, Dataset, Shuffle
+from cardume.engine.dataset import DRIVER, MAX_KEY, Dataset, Shuffle
 from cardume.errors import InputError, confirm_count
 from cardume.methods.cluster_table import ClusterValues, own_columns, with_columns
 from cardume.methods.clustering import Clustering, FitContext
@@ -204,7 +204,7 @@ def _fit_all(fitter: GroupFitter, rows: Rows, plan: _Plan) -> tuple[list[Fits], 
     if keys := range(int(plan.pieces.sum()), plan.keys):
         _, emitted = routed.with_keys(keys).group_by_key(len(keys)).cache_and_emit(fit_batch)
         all_fits += sorted(emitted.collect(), key=lambda fits: fits.first)
-        shuffles.append(emitted)
+        shuffles.append(emitted.with_keys(range(MAX_KEY)))
     return all_fits, _union(shuffles)
 
 
