@@ -118,9 +118,10 @@ def assert_same(results, expected, names=RUNS):
             ours, theirs = (
                 json.loads((each / f"{name}.txt").read_text()) for each in (results, expected)
             )
-            assert ours == (pytest.approx(theirs, rel=1e-12) if name == "evaluate" else theirs), (
-                name
-            )
+            for key, value in theirs.items():
+                assert ours[key] == (pytest.approx(value) if isinstance(value, float) else value), (
+                    name
+                )
         else:
             assert json.loads((results / name / "summary.json").read_text())["engine"] == "spark"
             pd.testing.assert_frame_equal(

@@ -37,7 +37,10 @@ def test_random_tables_come_back_unchanged(tmp_path_factory, table):
     try:
         source = save(folder / "in", table, table)
         expected = pq.read_table(source)
-    except pa.ArrowNotImplementedError:  # Arrow itself cannot write some nested views
+    except (
+        pa.ArrowNotImplementedError,
+        pa.ArrowInvalid,
+    ):  # Arrow itself fails on some nested types
         reject()
     for keys in [(), ("cluster",)]:
         result = pq.read_table(labelled(source, folder / f"out{len(keys)}", keys))
@@ -58,6 +61,7 @@ def test_a_slice_of_any_column_is_rebuilt_with_the_same_values(table):
         assert rebuilt.to_pylist() == array.to_pylist()
 
 
+@pytest.mark.skipif(not hasattr(pa, "json_"), reason="this Arrow lacks some of the types")
 def test_every_type_is_kept(tmp_path):
     columns = {str(kind): pa.array([value, None], kind) for kind, value in LEAVES} | {
         "uuid": pa.array([uuid.uuid4().bytes, None], pa.uuid()),
@@ -156,7 +160,10 @@ def places():
     ],
 )
 def test_geoparquet_keeps_its_crs(tmp_path, places, options):
-    places.to_parquet(tmp_path / "in", **options)
+    try:
+        places.to_parquet(tmp_path / "in", **options)
+    except ValueError:
+        pytest.skip("this GeoPandas does not write that version")
     folder = labelled(tmp_path / "in", tmp_path / "out")
     result = pytest.importorskip("geopandas").read_parquet(folder)
     assert result.crs == places.crs

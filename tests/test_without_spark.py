@@ -127,7 +127,10 @@ def test_random_tables_come_back_unchanged(run, tmp_path_factory, monkeypatch, t
     try:
         pq.write_table(table, folder / "in.parquet", row_group_size=2)
         expected = pq.read_table(folder / "in.parquet")
-    except pa.ArrowNotImplementedError:  # Arrow itself cannot write some nested views
+    except (
+        pa.ArrowNotImplementedError,
+        pa.ArrowInvalid,
+    ):  # Arrow itself fails on some nested types
         reject()
     method = ["kmedoids", "--k", "1"] if len(table) % 2 else ["dbscan", "--eps", "1"]
     words = [folder / "in.parquet", folder / "out", "--features", "feature", "--partitions", "2"]

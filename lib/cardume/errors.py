@@ -38,6 +38,9 @@ _MORE_FOR_PYTHON = (
     "raise spark.executor.memoryOverhead, and spark.executor.pyspark.memory if it is set, "
     "or divide the work into more partitions"
 )
+_JVM_ENDED = (
+    "Spark's JVM has ended, most likely as its heap ran out of memory; raise spark.driver.memory"
+)
 # What Spark's errors say, and what that means. The first that matches counts.
 _SYMPTOMS = {
     r"DirectByteBuffer\.<init>\(long, ?int\) not available": (
@@ -56,10 +59,8 @@ _SYMPTOMS = {
     r"Python worker exited unexpectedly|OOMKilled|exceeding (physical )?memory limits": (
         f"a Python worker was killed, most likely for lack of memory; {_MORE_FOR_PYTHON}"
     ),
+    r"because SparkContext was shut down": _JVM_ENDED,
 }
-_JVM_ENDED = (
-    "Spark's JVM has ended, most likely as its heap ran out of memory; raise spark.driver.memory"
-)
 
 
 def _worker_errors(error: BaseException) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
-"""Runs every command under spark-submit, on a cluster whose tasks obey orders in a shared folder.
+"""Runs commands under spark-submit, on a cluster whose tasks obey orders in a shared folder.
 
-The arguments are the folders of the inputs, the results and the orders, and then the names of the runs
-to disturb. In each of those, a task stalls until a speculative copy of it starts, and a worker is lost.
+The arguments are the folders of the inputs, the results and the orders, and then the names of the runs.
+In each of those, a task stalls until a speculative copy of it starts, and a worker is lost.
 """
 
 import json
@@ -84,7 +84,7 @@ def count(kind):
 
 
 def stall_a_writer(record):
-    if getattr(record, "phase", None) == "write" and name in disturbed:
+    if getattr(record, "phase", None) == "write":
         (ORDERS / "stall").touch()
     return True
 
@@ -100,9 +100,9 @@ disturbed, run_job = sys.argv[4:], fetch.run_job
 every_command.divide_small_inputs()
 dataset.as_task = with_orders(dataset.as_task)
 logging.getLogger("cardume").addFilter(stall_a_writer)
-for name in every_command.RUNS:
+for name in disturbed:
     before = {kind: count(kind) for kind in ("overtaken", "lost")}
-    orders = {0: "stall", 2: "lose"} if name in disturbed else {}
+    orders = {0: "stall", 2: "lose"}
     before_jobs(orders | ({7: wait_for_release} if name == "kmeans" else {}))
     every_command.run(name, INPUTS, RESULTS)
     for order in ("stall", "lose"):

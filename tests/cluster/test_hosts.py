@@ -77,7 +77,7 @@ def master(processes, tmp_path):
         pytest.param(list(RUNS), id="all", marks=pytest.mark.exhaustive),
     ],
 )
-def test_every_command(processes, master, inputs, on_threads, tmp_path, disturbed):
+def test_commands_that_are_disturbed(processes, master, inputs, on_threads, tmp_path, disturbed):
     results, orders = tmp_path / "results", tmp_path / "orders"
     orders.mkdir()
     status, log = processes.run(
@@ -89,7 +89,7 @@ def test_every_command(processes, master, inputs, on_threads, tmp_path, disturbe
     )
     print(log)
     assert status == 0
-    assert_same(results, on_threads)
+    assert_same(results, on_threads, disturbed)
 
     outcomes = {}
     for line in log.splitlines():

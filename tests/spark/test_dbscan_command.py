@@ -28,7 +28,7 @@ def test_result_folder(cardume, parquet, tiles):
     np.testing.assert_array_equal(clusters.max_x0, groups.x0.max())
 
     summary = run.summary
-    assert (summary["format_version"], summary["command"], summary["rows"]) == (1, "dbscan", 1500)
+    assert (summary["format_version"], summary["command"], summary["rows"]) == (2, "dbscan", 1500)
     assert (summary["clusters"], summary["noise"]) == (labels.max() + 1, (labels < 0).sum())
     assert summary["parameters"]["features"] == ["x0", "x1"]
     assert list(summary["phases"]) == ["read", "plan", "cluster", "merge", "write"]

@@ -13,11 +13,12 @@ from support import ROOT, SAMPLES
 )
 def test_guide(spark, guide, tmp_path):
     (tmp_path / "sample_data").symlink_to(SAMPLES)
+    (tmp_path / "conf").symlink_to(ROOT / "conf")
     blocks, names = re.findall(r"(?s)```(sh|python)\n(.*?)```", guide.read_text()), {}
     assert blocks
     for language, code in blocks:
         # The session's JVM has a working folder of its own.
-        code = re.sub(r"(?<![\w/])(output|sample_data)/", rf"{tmp_path}/\1/", code)
+        code = re.sub(r"(?<![\w/])(output|sample_data|conf)/", rf"{tmp_path}/\1/", code)
         if language == "python":
             exec(code, names)
         else:

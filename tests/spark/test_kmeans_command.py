@@ -87,7 +87,7 @@ def test_save_and_predict(cardume, parquet, tmp_path):
     assert cardume("predict", source, ["--model", source]).refused("holds no model")
 
     description = trained.folder / "model/model.json"
-    description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 2}))
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 3}))
     assert cardume("predict", source, model).refused("later Cardume")
 
 

@@ -70,7 +70,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterato
         columns = list(map(nested.convert, batch.columns, schema.types))
         held.append(pa.RecordBatch.from_arrays(columns, schema=schema))
         rows += batch.num_rows
-        size += batch.nbytes
+        size += held[-1].nbytes  # an older Arrow cannot measure views, and these have none
         if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
             yield pa.Table.from_batches(held)
             held = []

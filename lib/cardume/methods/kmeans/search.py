@@ -24,7 +24,8 @@ from cardume.spatial.distance import squared_between
 _CHAINS = 2  # independent searches, however many cores there are
 _WORK = 8e8  # per chain, in units of about a nanosecond
 _TRIALS_PER_CLUSTER = 150
-_FIRST_TRIALS = 4  # likewise in the first stage, for at least ten clusters
+_FIRST_TRIALS = 4  # likewise in the first stage
+_FEW_CLUSTERS = 10  # a smaller k counts as this, for those trials and for the size of a cluster
 _LARGE_CLUSTER = 64  # distinct points
 _SAME = 1 + 1e-9  # the ratio of two errors that agree
 _STAGES = 20  # between which all clusters settle, and the temperature falls
@@ -53,11 +54,11 @@ class _Best(NamedTuple):
 def search(sample: WeightedBlock, k: int, random: np.random.Generator, effort: float) -> Floats:
     """Return the best (k, d) centres that any chain finds. `effort` scales the budget of work.
 
-    The search ends early once the chains have come to the same error. Small clusters have so many
+    The search ends early once the chains have come to the same error. Few points have so many
     local optima that this may happen by chance, so there it goes on.
     """
     chains = [_anneal(sample, k, stream, _WORK * effort) for stream in random.spawn(_CHAINS)]
-    may_agree = len(sample.points) >= _LARGE_CLUSTER * k
+    may_agree = len(sample.points) >= _LARGE_CLUSTER * max(k, _FEW_CLUSTERS)
     for stage in range(_STAGES + 1):
         bests = in_parallel(next, chains)
         errors = [best.error for best in bests]
@@ -86,7 +87,9 @@ def _anneal(
         is_last = stage == stages or k == 1 or error == 0
         yield _Best(least, centres, is_last)
         _update_costs(weights, state.assignment, np.arange(k), state)
-        trials = _TRIALS_PER_CLUSTER * k // stages if stage else _FIRST_TRIALS * max(k, 10)
+        trials = (
+            _TRIALS_PER_CLUSTER * k // stages if stage else _FIRST_TRIALS * max(k, _FEW_CLUSTERS)
+        )
         temperature = _TEMPERATURE * error / k * max(0, 1 - 1.25 * (stage + 1) / stages)
         draws = random.random((trials, 5))
         _try_moves(points, weights, state, draws, temperature, work / stages)
