@@ -11,7 +11,7 @@ USER root
 COPY pyproject.toml README.md /opt/cardume/source/
 COPY lib /opt/cardume/source/lib
 RUN python3 -m pip install --no-cache-dir --upgrade pip \
-    && python3 -m pip install --no-cache-dir "/opt/cardume/source[lakes]" \
+    && python3 -m pip install --no-cache-dir "/opt/cardume/source[geo,lakes]" \
     && rm -r /opt/cardume/source \
     && cardume warm-up
 COPY jobs /opt/cardume/jobs

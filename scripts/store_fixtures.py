@@ -10,12 +10,10 @@ from cardume.io.write.publish import FORMAT_VERSION
 from pyspark.sql import SparkSession
 
 ROOT = Path(__file__).resolve().parents[1]
-IRIS, KARATE = (
-    str(ROOT / "sample_data" / name) for name in ("iris_fisher.csv", "karate_edges.csv")
-)
+IRIS, KARATE = (f"../../../sample_data/{name}" for name in ("iris_fisher.csv", "karate_edges.csv"))
 POINTS, EDGES = "--features petal* --scale standard", "--edges source,target --k 3"
 RUNS = {
-    "dbscan": (IRIS, f"dbscan {POINTS} --eps 0.2 --save-model"),
+    "dbscan": (IRIS, f"dbscan {POINTS} --eps 0.2 --save-model --outlines"),
     "dbscan-grouped": (
         IRIS,
         f"dbscan {POINTS} --eps 0.2 --group-by label --save-model --format csv",

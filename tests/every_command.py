@@ -23,7 +23,7 @@ RUNS = {
     "predict": ("invalid", "--model {results}/dbscan --on-invalid keep --partitions 4"),
     "dbscan after another": (
         "hotspot",
-        f"{POINTS} --eps 0.3 --previous {{results}}/dbscan --aggregate count_distinct(id)",
+        f"{POINTS} --eps 0.3 --previous {{results}}/dbscan --aggregate count_distinct(id) --outlines",
     ),
     "kmeans": ("points", f"{POINTS} --k 6"),
     "kmeans by group": ("few", f"{POINTS} --k 2 --group-by key --save-model"),
@@ -113,7 +113,7 @@ def assert_same(results, expected, names=RUNS):
 
     for name in names:
         if name.split()[0] == "report":
-            assert "<svg" in (results / RUNS[name][0] / "report.html").read_text()
+            assert "The points" in (results / RUNS[name][0] / "report.html").read_text()
         elif name.split()[0] in WITHOUT_OUTPUT:
             ours, theirs = (
                 json.loads((each / f"{name}.txt").read_text()) for each in (results, expected)

@@ -280,7 +280,7 @@ def test_time_zones_and_date_order():
     ("arguments", "cause"),
     [
         ({"metric": "haversine"}, "needs a unit"),
-        ({"eps": "5km"}, 'needs metric="haversine"'),
+        ({"eps": "5km", "metric": "euclidean"}, 'needs metric="haversine"'),
         ({"eps": "5 parsecs", "metric": "haversine"}, "eps must be"),
         ({"eps": "-5km", "metric": "haversine"}, "eps must be"),
         ({"eps": "5km", "metric": "haversine", "scale": "standard"}, "no scale"),

@@ -100,7 +100,9 @@ def test_many_dimensions_are_spanned_by_products(monkeypatch, rounded):
         found = local.hdbscan(points, 8, **options)
         return [
             local.hierarchical(points, 9, linkage="single", **options).linkage,
-            *vars(found).values(),
+            found.labels,
+            found.probability,
+            found.outlier_score,
         ]
 
     screened = labels()

@@ -68,10 +68,10 @@ def test_a_new_metric_is_one_class():
 
 def test_an_error_spells_its_options_as_the_caller_does(capsys):
     with pytest.raises(InputError, match='eps="5m" has a unit, which needs metric="haversine"'):
-        local.dbscan(POINTS, "5m")
+        local.dbscan(POINTS, "5m", metric="euclidean")
     with pytest.raises(InputError, match='on_invalid="keep"'):
         local.kmeans([[np.nan]], 1)
-    assert main(["dbscan", "in", "out", "--eps", "5m"]) == 2
+    assert main(["dbscan", "in", "out", "--eps", "5m", "--metric", "euclidean"]) == 2
     assert "--eps 5m has a unit, which needs --metric haversine" in capsys.readouterr().err
 
 

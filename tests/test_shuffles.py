@@ -116,7 +116,7 @@ def as_sets(pieces):
 
 def test_the_order_of_the_rows_decides_no_key(monkeypatch):
     points = np.vstack([POINTS[:300], np.repeat(POINTS[:1], 300, axis=0)])
-    model = local.dbscan(points, 0.5)._result.model.model
+    model = local.dbscan(points, 0.5)._predictor.result.model.model
 
     def dealt(points):
         with open_weighted_points(array_rows(points), lambda block: block.points, 16) as all_points:

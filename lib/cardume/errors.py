@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from traceback import walk_tb
+from typing import Any
 
 
 class CardumeError(Exception):
@@ -141,3 +143,13 @@ def confirm_count(what: str, sent: int, arrived: int) -> None:
     """Raise if a step has lost or repeated any of what it was given."""
     if sent != arrived:
         raise CardumeError(f"{arrived:,} of {sent:,} {what} arrived: {INPUT_CHANGED}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import a module that only an extra installs, or raise an error that names the extra."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {module}: install Cardume with its extra `{extra}`"
+        ) from error

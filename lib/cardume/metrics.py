@@ -9,7 +9,7 @@ The command's `--help` lists these classes, so NumPy and Numba load only when a 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from cardume import quantities
@@ -37,6 +37,7 @@ class Metric:
     norm: ClassVar[int] = norms.EUCLIDEAN
     formula: ClassVar[int] = norms.ROOT_OF_SQUARES
     has_means: ClassVar[bool] = False  # whether k-means and Ward's linkage can average its points
+    unit: ClassVar[float] = 1.0  # the distance of rows whose points are 1 apart, if they are near
     is_angular: ClassVar[bool] = False  # whether only the direction of a row counts
     is_geographic: ClassVar[bool] = False  # whether the features are a latitude and a longitude
     requirements: ClassVar[Mapping[str, Requirement]] = {}
@@ -54,7 +55,7 @@ class Metric:
         """Return whether the points are unit vectors."""
         return self.is_angular or self.is_geographic
 
-    def check_features(self, dimensions: int, names: Sequence[str] = ()) -> None:
+    def check_features(self, dimensions: int) -> None:
         """Raise if the metric cannot take these features. `dimensions` is 0 while it is unknown."""
 
     def check_scale(self, scale: str) -> None:
@@ -76,7 +77,8 @@ class Metric:
         """Return the distance that the user means by `eps`. None is no limit."""
         if isinstance(eps, str):
             raise InputError(
-                f"{spell(option, eps)} has a unit, which needs {spell('metric', Haversine.name)}"
+                f"{spell(option, eps)} has a unit, which needs {spell('metric', Haversine.name)}, "
+                f"or points with a coordinate system and no {spell('scale')}"
             )
         return math.inf if eps is None else eps
 
@@ -174,25 +176,22 @@ class Haversine(Metric):
 
     name = "haversine"
     formula = norms.ARC_OF_CHORD
+    unit = quantities.EARTH_RADIUS
     is_geographic = True
     requirements: ClassVar = {
         "latitude": Requirement(
-            0, ", which is no latitude: are the columns swapped? Latitude comes first"
+            0, ", which is no latitude: are the columns swapped, or not in degrees?"
         ),
         "longitude": Requirement(1, ", which is no longitude"),
     }
 
-    def check_features(self, dimensions: int, names: Sequence[str] = ()) -> None:
-        from cardume.spatial import sphere
-
+    def check_features(
+        self,
+        dimensions: int,
+    ) -> None:
         if dimensions not in (0, 2):
             raise InputError(
-                f"haversine takes 2 features, latitude then longitude, not {dimensions}"
-            )
-        if sphere.has_longitude_first(names):
-            raise InputError(
-                f"haversine takes latitude first, and {names[0]!r}, {names[1]!r} look swapped; "
-                f"give {spell('features', f'{names[1]},{names[0]}')}"
+                f"haversine takes 2 features, a latitude and a longitude, not {dimensions}"
             )
 
     def check_scale(self, scale: str) -> None:
@@ -237,9 +236,7 @@ class Haversine(Metric):
         return sphere.metres_of(radii)
 
     def farthest(self, axes: int, largest: float) -> float:
-        from cardume.spatial import sphere
-
-        return 4 * sphere.EARTH_RADIUS
+        return 4 * self.unit
 
     def to_average(self, features: Floats, points: Floats | None = None) -> Floats:
         return self.embed(features) if points is None else points

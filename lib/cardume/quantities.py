@@ -2,6 +2,7 @@
 
 import re
 
+EARTH_RADIUS = 6_371_008.8  # metres, the mean
 _METRES = {"m": 1.0, "km": 1000.0, "mi": 1609.344}
 _ISO_DURATION = (
     r"P(?=.*\d)(?:([\d.]+)W)?(?:([\d.]+)D)?(?:T(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?"

@@ -49,7 +49,7 @@ def test_the_archive_on_a_standalone_cluster_that_has_nothing_installed(
 ):
     archive, bare = tmp_path / "cardume.tar.gz", tmp_path / "bare/bin/python"
     for command in (
-        [ROOT / "scripts/pack", archive],
+        [ROOT / "scripts/pack", archive, "--extras", "geo"],
         ["-m", "venv", "--without-pip", tmp_path / "bare"],
     ):
         status, log = processes.run(sys.executable, *command)

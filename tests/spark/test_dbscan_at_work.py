@@ -111,7 +111,7 @@ def test_times_and_keys_as_text(cardume, tmp_path):
     ("options", "causes"),
     [
         ("--features lat,lon", ["--eps is required", "suggest-eps"]),
-        ("--features lon,lat --metric haversine --eps 1km", ["swapped", "--features lat,lon"]),
+        ("--features lon,lat --eps 1km --axis-order lat-lon", ["contradicts", "lon, lat"]),
         ("--features id,unit --metric haversine --eps 1km", ["'id'", "swapped"]),
         ("--features lat --metric haversine --eps 1km", ["2 features"]),
         ("--features lat,lon --metric haversine --eps 1", ["unit"]),
@@ -247,8 +247,8 @@ def test_suggest_eps(spark, capsys, tiles):
     expected = local.suggest_eps(pd.read_parquet(harbour)[["lat", "lon"]], 20, metric="haversine")
     if tiles:
         assert json.loads(said)["eps"] == expected.eps
-        assert json.loads(said)["prospects"] == [
-            prospect._asdict() for prospect in expected.prospects
+        assert [prospect["eps"] for prospect in json.loads(said)["prospects"]] == [
+            prospect.eps for prospect in expected.prospects
         ]
     else:
         assert said.startswith(f"--eps {expected.eps} ")

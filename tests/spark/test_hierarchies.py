@@ -90,6 +90,6 @@ def test_the_stages(spark, parquet):
 def test_options_of_other_methods_are_refused(cardume, parquet):
     source = parquet(POINTS)
     for option in ("--weight id", "--save-model"):
-        assert cardume("hdbscan", source, "--features x*", option).refused(
+        assert cardume("mst", source, "--features x*", option).refused(
             option.split()[0], "not an option"
         )

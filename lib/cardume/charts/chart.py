@@ -1,11 +1,10 @@
-"""Describes charts as plain data, which the report's template draws.
+"""Charts, as the plain figures that plotly.js draws."""
 
-A *position* is a percentage of the plot, from its left or its bottom edge.
-"""
-
+import html
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +12,6 @@ from numpy.typing import ArrayLike
 ACCENT = "#2563eb"
 MUTED = "#b6c2d6"
 ALERT = "#dc2626"
-_SUFFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 def spelled(value: float, resolution: float) -> str:
@@ -33,130 +31,94 @@ def format_size(size: float) -> str:
     return spelled(size, min(1, size / 100) if size % 1 else 1)
 
 
-class Tick(NamedTuple):
-    """A label at a position on an axis."""
-
-    at: float
-    text: str
+def as_text(words: str) -> str:
+    """Return the words so that Plotly, which reads some HTML in every label, shows them as they are."""
+    return html.escape(words, quote=False)
 
 
-@dataclass(frozen=True)
-class Axis:
-    """The range, scale and labels of one axis."""
+class Axis(NamedTuple):
+    """One axis. Without ends, it fits what is drawn."""
 
     label: str
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
     whole: bool = False  # whether only whole numbers mean anything
     logarithmic: bool = False
-    named: tuple[tuple[float, str], ...] = ()  # ticks to use instead of round numbers
+    named: Sequence[tuple[float, str]] | None = None  # ticks to use instead of round numbers
     unit: str = ""
-    wraps: bool = False  # as longitudes do
 
-    @classmethod
-    def around(cls, label: str, values: ArrayLike, whole: bool = False) -> "Axis":
-        """Return a linear axis that spans the values with a margin on each side."""
-        low, high = float(np.min(values)), float(np.max(values))
-        margin = (high / 2 - low / 2) / 8
-        if margin <= 1e-8 * abs(high):  # flat, but for rounding
-            margin = 1 if whole else abs(high) / 100 or 1
-        return cls(label, low - margin, high + margin, whole)
-
-    def place(self, values: ArrayLike) -> np.ndarray:
-        """Return the positions of the values: 0 at `low`, and 100 at `high`."""
-        # Halving keeps the difference of two huge values finite.
-        transform = np.log if self.logarithmic else lambda value: np.divide(value, 2)
-        return 100 * (
-            (transform(values) - transform(self.low)) / (transform(self.high) - transform(self.low))
-        )
-
-    @property
-    def ticks(self) -> list[Tick]:
-        """Return the named ticks, or else ticks at round numbers."""
-        return [
-            Tick(round(float(self.place(value)), 2), text + self.unit)
-            for value, text in self.named or self._round_numbers()
-        ]
-
-    def _round_numbers(self) -> list[tuple[float, str]]:
-        """Return a few round values within the range, each with its label."""
+    def layout(self) -> dict[str, Any]:
+        """Return the axis as Plotly takes it."""
+        axis: dict[str, Any] = {"title": {"text": as_text(self.label)}, "ticksuffix": self.unit}
+        if self.low is not None and self.high is not None:
+            ends = [self.low, self.high]
+            axis["range"] = np.log10(ends).tolist() if self.logarithmic else list(map(float, ends))
+            if self.whole and self.high - self.low < 10:
+                axis["dtick"] = 1
         if self.logarithmic:
-            powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
-            factors = (1, 2, 5) if len(powers) < 3 else (1,)
-            values = [
-                f * 10.0**p
-                for p in range(powers.start - 1, powers.stop, len(powers) // 7 + 1)
-                for f in factors
-            ]
-            return [
-                (value, _abbreviated(value, value))
-                for value in values
-                if self.low <= value <= self.high
-            ]
-        rough = max(self.high / 6.5 - self.low / 6.5, self.whole)
-        magnitude = 10.0 ** math.floor(math.log10(rough))
-        step = next(f * magnitude for f in (1, 2, 5, 10, 20) if f * magnitude >= rough)
-        counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [(count * step, _abbreviated(self._wrapped(count * step), step)) for count in counts]
-
-    def _wrapped(self, value: float) -> float:
-        return (value + 180) % 360 - 180 if self.wraps and abs(value) > 180 else value
-
-
-def _abbreviated(value: float, step: float) -> str:
-    """Format a tick's value, with k, M or G if the step between ticks is large enough."""
-    for size, suffix in _SUFFIXES:
-        if size <= abs(value) < 1000 * size and step >= size / 10:
-            return spelled(value / size, step / size) + suffix
-    return spelled(value, step)
-
-
-class Mark(NamedTuple):
-    """A dot, bar, level or badge at a position. Only bars have a width and a height."""
-
-    x: float
-    y: float
-    colour: str
-    text: str
-    width: float = 0
-    height: float = 0
+            axis |= {"type": "log", "minorloglabels": "complete"}
+        if self.named is not None:
+            axis["tickvals"] = [at for at, _ in self.named]
+            axis["ticktext"] = [as_text(text) for _, text in self.named]
+        return axis
 
 
 @dataclass
 class Chart:
-    """Two axes, and all that is drawn between them. Its methods take values in the axes' units."""
+    """Two axes, and all that is drawn between them."""
 
     x: Axis
     y: Axis
-    aspect: float = 1.9  # width over height
-    image: str = ""  # a PNG in Base64, under the marks
-    lines: list[tuple[str, float]] = field(default_factory=list)  # SVG points, and a width
-    bars: list[Mark] = field(default_factory=list)
-    dots: list[Mark] = field(default_factory=list)
-    levels: list[Mark] = field(default_factory=list)  # labelled horizontal lines
-    badges: list[Mark] = field(default_factory=list)  # text labels at points
-    key: dict[str, str] = field(default_factory=dict)  # what each colour means
-
-    def mark(self, x: float, y: float, colour: str, text: str = "") -> Mark:
-        """Return a mark at these values, for the caller to add to one of the lists."""
-        return Mark(
-            round(float(self.x.place(x)), 2), round(float(self.y.place(y)), 2), colour, text
-        )
+    key: dict[str, str] = field(default_factory=dict)  # the colour of each meaning
+    _lines: list[dict[str, Any]] = field(default_factory=list)
+    _bars: list[tuple[float, float, float, float, str, str]] = field(default_factory=list)
+    _dots: list[tuple[float, float, str, str, str]] = field(default_factory=list)
+    _levels: list[dict[str, Any]] = field(default_factory=list)
 
     def line(self, x: ArrayLike, y: ArrayLike, width: float = 2) -> "Chart":
         """Add a line through the points, and return the chart."""
-        points = zip(self.x.place(x), self.y.place(y), strict=True)
-        path = " ".join(f"{across:.2f},{100 - up:.2f}" for across, up in points)
-        self.lines.append((path, round(width, 1)))
+        across, up = (np.asarray(values, float).tolist() for values in (x, y))
+        self._lines.append(
+            {"x": across, "y": up, "mode": "lines", "line": {"color": ACCENT, "width": width}}
+        )
         return self
 
     def bar(self, x: tuple[float, float], y: tuple[float, float], colour: str, text: str) -> None:
         """Add a bar that spans these two ranges, with `text` as its tooltip."""
-        start = self.mark(x[0], y[0], colour, text)
-        end = self.mark(x[1], y[1], colour)
-        self.bars.append(
-            start._replace(width=round(end.x - start.x, 2), height=round(end.y - start.y, 2))
+        (left, right), (foot, top) = map(float, x), map(float, y)
+        self._bars.append(
+            ((left + right) / 2, right - left, foot, top - foot, colour, as_text(text))
         )
+
+    def dot(self, x: float, y: float, colour: str, text: str, label: str = "") -> None:
+        """Add a dot, with `text` as its tooltip and perhaps a label above it."""
+        self._dots.append((float(x), float(y), colour, as_text(text), as_text(label)))
+
+    def level(self, y: float, text: str) -> None:
+        """Add a labelled line across the chart."""
+        ends = {"xref": "paper", "x0": 0, "x1": 1, "y0": float(y), "y1": float(y)}
+        label = {"text": as_text(text), "textposition": "start", "font": {"color": ALERT}}
+        line = {"color": ALERT, "dash": "dash", "width": 1.5}
+        self._levels.append({"type": "line", **ends, "line": line, "label": label})
+
+    def figure(self) -> dict[str, Any]:
+        """Return the chart as Plotly takes it."""
+        traces = [
+            {**line, "hoverinfo": "x+y" if len(line["x"]) > 40 else "skip"} for line in self._lines
+        ]
+        if self._bars:
+            x, width, base, y, colours, texts = zip(*self._bars, strict=True)
+            bars = {"type": "bar", "x": x, "y": y, "width": width, "base": base}
+            traces.append(
+                bars | {"marker": {"color": colours}, "hovertext": texts, "hoverinfo": "text"}
+            )
+        if self._dots:
+            x, y, colours, texts, labels = zip(*self._dots, strict=True)
+            dots = {"x": x, "y": y, "mode": "markers+text", "marker": {"color": colours, "size": 9}}
+            shown = {"text": labels, "textposition": "top center", "cliponaxis": False}
+            traces.append(dots | shown | {"hovertext": texts, "hoverinfo": "text"})
+        layout = {"xaxis": self.x.layout(), "yaxis": self.y.layout(), "shapes": self._levels}
+        return {"data": traces, "layout": layout}
 
 
 class Panel(NamedTuple):

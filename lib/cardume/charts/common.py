@@ -24,14 +24,18 @@ def pluralise(count: int, thing: str) -> str:
     return f"{count or 'no'} {thing}{ending}"
 
 
+def has_moved(values: Sequence[float]) -> bool:
+    """Return whether the values differ by enough to make a curve worth showing."""
+    return max(values) - min(values) > 1e-4 * max(map(abs, values))
+
+
 def curve_chart(across: str, x: Sequence[int], up: str, y: Sequence[float]) -> Chart:
     """Return a line chart of y against x, with a dot at each point if there are few.
 
     `across` and `up` are the labels of the two axes.
     """
-    chart = Chart(Axis.around(across, x, whole=True), Axis.around(up, y)).line(x, y)
+    chart = Chart(Axis(across, min(x) - 0.4, max(x) + 0.4, whole=True), Axis(up)).line(x, y)
     if len(x) <= 40:
-        chart.dots += [
-            chart.mark(a, b, ACCENT, f"{across} {a}: {b:.6g}") for a, b in zip(x, y, strict=True)
-        ]
+        for a, b in zip(x, y, strict=True):
+            chart.dot(a, b, ACCENT, f"{across} {a}: {b:.6g}")
     return chart

@@ -7,6 +7,7 @@ share milder ones.
 import colorsys
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +16,28 @@ from cardume.numeric.arrays import Ints
 
 _STRONG = "2563eb ea7317 16a34a dc2626 8b5cf6 0e9aa7 db2777 a16207 65a30d 1e3a8a c026d3 7c2d12"
 # Steps of the golden ratio keep the hues of successive clusters far apart.
-_MILD = [colorsys.hls_to_rgb(at * 0.618 % 1, 0.52 + at % 3 * 0.06, 0.5) for at in range(64)]
-_PALETTE = np.array(
-    [list(bytes.fromhex(code)) for code in _STRONG.split()]
-    + [[round(255 * level) for level in colour] for colour in _MILD]
-)
+_MILD = [colorsys.hls_to_rgb(at * 0.618 % 1, 0.5 + at % 3 * 0.05, 0.55) for at in range(13)]
+PALETTE = [
+    *(f"#{code}" for code in _STRONG.split()),
+    *("#" + bytes(round(255 * level) for level in colour).hex() for colour in _MILD),
+    "#aab1bd",
+]
 FEATURED = len(_STRONG.split())
-NOISE_COLOUR = np.array([150, 157, 168])
+LISTED = 5_000  # clusters in a report's table
+
+
+def largest_clusters(clusters: pa.Table) -> pa.Table:
+    """Return the rows that a report lists, from the largest cluster down."""
+    if not len(clusters):
+        return clusters
+    return clusters.take(np.argsort(-clusters["size"].to_numpy(), kind="stable")[:LISTED])
 
 
 @dataclass(frozen=True)
 class Legend:
     """The number, size and optional name of each cluster. Clusters are given by their positions."""
+
+    COLUMNS: ClassVar = ("cluster", "size", "name")  # that it takes from the table of clusters
 
     numbers: Ints
     sizes: np.ndarray
@@ -43,16 +54,16 @@ class Legend:
         largest = self.by_size[:FEATURED]
         return largest[self.sizes[largest] > 0]
 
-    def colours(self, clusters: Ints) -> Ints:
-        """Return the (n, 3) RGB colours of n clusters. Noise is grey."""
-        shade = FEATURED + clusters % (len(_PALETTE) - FEATURED)
+    def shades(self, clusters: Ints) -> Ints:
+        """Return where each cluster's colour stands in `PALETTE`. Noise has the last."""
+        shade = FEATURED + clusters % (len(PALETTE) - 1 - FEATURED)
         for rank, cluster in enumerate(np.sort(self.featured)):
             shade[clusters == cluster] = rank
-        return np.where(clusters[:, None] < 0, NOISE_COLOUR, _PALETTE[shade])
+        return np.where(clusters < 0, len(PALETTE) - 1, shade)
 
     def colour(self, cluster: int) -> str:
         """Return one cluster's colour as "#rrggbb"."""
-        return "#" + bytes(self.colours(np.array([cluster]))[0].tolist()).hex()
+        return PALETTE[self.shades(np.array([cluster]))[0]]
 
     def title(self, cluster: int) -> str:
         """Return the cluster's number with its name, or "Cluster N" if it has none."""

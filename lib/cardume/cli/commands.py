@@ -13,6 +13,7 @@ from cardume.cli.options import (
     MASTER,
     MODEL,
     NAMES,
+    OUTLINES,
     OVERWRITE,
     PARTITION_BY,
     REPORT_SWITCH,
@@ -41,11 +42,20 @@ from cardume.options.inputs import (
 )
 from cardume.options.option import Option
 from cardume.options.settings import Settings
-from cardume.options.shared import PARTITIONS, SCRATCH
+from cardume.options.shared import AXIS_ORDER, PARTITIONS, SCRATCH
 from cardume.quality.settings import ScoreSettings
 
 _INPUT = (FEATURES, ON_INVALID, MIN_ROWS, PARTITIONS, *READ_OPTIONS, DATE_ORDER)
-_RESULT = (FORMAT, PARTITION_BY, COLUMN_PREFIX, AGGREGATE, TABLE, REPORT_SWITCH, OVERWRITE)
+_RESULT = (
+    FORMAT,
+    PARTITION_BY,
+    COLUMN_PREFIX,
+    AGGREGATE,
+    OUTLINES,
+    TABLE,
+    REPORT_SWITCH,
+    OVERWRITE,
+)
 _RESULT_WITHOUT_PREFIX = tuple(option for option in _RESULT if option is not COLUMN_PREFIX)
 _RUN = (CONFIG, MASTER, SCRATCH, LOG_FORMAT, VERBOSE)
 
@@ -84,7 +94,7 @@ def all_commands() -> dict[str, Command]:
             "predict",
             "label new rows with a saved model",
             {
-                "model": (MODEL, NAMES, *time_and_keys),
+                "model": (MODEL, NAMES, AXIS_ORDER, *time_and_keys),
                 "input": _INPUT,
                 "result": _RESULT,
                 "run": _RUN,
@@ -127,7 +137,9 @@ def _command_of(method: Method[Any]) -> Command:
         groups["graph"] = (EDGES, *EdgeSettings.options())
     result: Sequence[Option] = _RESULT
     if not method.added:  # and so there are no clusters
-        result = [option for option in _RESULT_WITHOUT_PREFIX if option is not AGGREGATE]
+        result = [
+            option for option in _RESULT_WITHOUT_PREFIX if option not in (AGGREGATE, OUTLINES)
+        ]
     return Command("fit", method.purpose, groups | {"input": _INPUT, "result": result, "run": _RUN})
 
 

@@ -34,6 +34,8 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
 
     inherited = {name: parameters.get(name) for name in ("column_prefix", "missing", "scale")}
     arguments = replace(arguments, values={**arguments.values, **inherited})
-    destination = Destination.checked(spark, arguments, opened, opened.table.schema, added={})
+    destination = Destination.checked(
+        spark, arguments, opened, source.layout, opened.table.schema, added={}
+    )
     with destination.locked(), cut(request, timer) as result:
         return destination.publish(result, arguments.values) + result.method.outcome(result.summary)

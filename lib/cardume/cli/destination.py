@@ -8,22 +8,24 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from cardume import __version__
-from cardume.charts.legend import Legend
+from cardume.charts.legend import Legend, largest_clusters
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.options import (
     AGGREGATE,
     COLUMN_PREFIX,
     FORMAT,
+    OUTLINES,
     OVERWRITE,
     PARTITION_BY,
     REPORT_SWITCH,
     SAVE_MODEL,
     TABLE,
 )
+from cardume.cli.summary import counts_line, summarise
 from cardume.data.added import AddedColumn
 from cardume.data.labelled_rows import field_of
+from cardume.data.layout import Layout
 from cardume.data.names import split_terms
 from cardume.engine.sessions import Session
 from cardume.errors import CardumeError, InputError, root_cause
@@ -36,9 +38,10 @@ from cardume.io.write.files import check_partition_by, refuse_lossy_format, with
 from cardume.io.write.publish import REPORT, Output, lies_within
 from cardume.io.write.tables import write_driver_table, write_tree
 from cardume.options.inputs import DATE_ORDER, MISSING
-from cardume.options.shared import SCALE, SCRATCH
+from cardume.options.shared import SCRATCH
 from cardume.run.aggregate_terms import Term, find_terms
 from cardume.run.aggregates import Aggregates
+from cardume.run.outlines import check_outlines, draw_outlines, refuse_many_outlines
 from cardume.run.result import Result
 
 if TYPE_CHECKING:
@@ -67,6 +70,7 @@ class Destination:
         spark: Session,
         arguments: Arguments,
         opened: OpenedInput,
+        layout: Layout,
         kept: pa.Schema,
         added: Mapping[str, AddedColumn],
     ) -> "Destination":
@@ -82,6 +86,8 @@ class Destination:
             for term in split_terms(value, schema.names)
         ]
         partition_by = check_partition_by(schema, keys, arguments[FORMAT])
+        if arguments[OUTLINES]:
+            check_outlines(layout)
         terms = []
         if arguments[AGGREGATE]:
             numeric = [
@@ -152,64 +158,65 @@ class Destination:
                 )
                 if self.catalog:
                     swap_table.enter_context(self.catalog.replaced_by(rows, result.summary["rows"]))
-            pages = (
-                aggregates.added_to(page, totals) if self.terms else page
-                for page in result.cluster_pages()
-            )
-            sizes = self._write_clusters(pages)
+            pages = self._cluster_pages(result, aggregates, totals)
+            sizes, largest = self._write_clusters(pages)
             if result.changes:
                 changes = result.changes.table(sizes["size"].to_numpy())
                 write_driver_table(changes, output, "changes", 0, arguments[FORMAT])
             self.opened.confirm_unchanged()
-            summary = self._summary(result, parameters)
+            summary = summarise(self.spark, arguments, result, parameters)
             if arguments[REPORT_SWITCH]:
-                self._write_report(result, summary, sizes)
+                self._write_report(result, summary, Legend.of(sizes), largest)
             output.publish(summary | {"seconds": timer.seconds})
-        return _counts(summary, f"{arguments.output} written in {timer.seconds:.1f} s", bool(names))
+        return counts_line(
+            summary, f"{arguments.output} written in {timer.seconds:.1f} s", bool(names)
+        )
 
-    def _write_clusters(self, pages: Iterable[pa.Table]) -> pa.Table:
-        """Write `clusters/`, and return only the columns that a report needs."""
-        kept: list[pa.Table] = []
+    def _cluster_pages(
+        self, result: Result, aggregates: Aggregates, totals: pa.Table | None
+    ) -> Iterator[pa.Table]:
+        """Yield the table of clusters, with the aggregates and the outlines that are asked for."""
+        pages: Iterable[pa.Table] = result.cluster_pages()
+        outlines = None
+        if self.arguments[OUTLINES]:
+            refuse_many_outlines(result.clustering.count)
+            pages = list(pages)
+            with result.timer.phase("outline", "drawing the outlines"):
+                outlines = draw_outlines(result.table, result.clustering.labelled, pages)
+        first = 0
         for page in pages:
-            if len(page) or not kept:
-                write_driver_table(page, self.output, "clusters", len(kept), self.arguments[FORMAT])
-                kept.append(
-                    page.select(
-                        [name for name in ("cluster", "size", "name") if name in page.column_names]
-                    )
+            if totals is not None:
+                page = aggregates.added_to(page, totals)
+            if outlines:
+                page = outlines.added_to(page, first, as_text=self.arguments[FORMAT] != "parquet")
+            first += len(page)
+            yield page
+
+    def _write_clusters(self, pages: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
+        """Write `clusters/`. Return each cluster's number, size and name, and the largest in whole."""
+        brief: list[pa.Table] = []
+        largest = []
+        for page in pages:
+            if len(page) or not brief:
+                write_driver_table(
+                    page, self.output, "clusters", len(brief), self.arguments[FORMAT]
                 )
-        return pa.concat_tables(kept)
+                brief.append(page.select([n for n in Legend.COLUMNS if n in page.column_names]))
+                largest.append(
+                    largest_clusters(page) if self.arguments[REPORT_SWITCH] else page[:0]
+                )
+        return pa.concat_tables(brief), pa.concat_tables(largest)
 
-    def _summary(self, result: Result, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        # The parameters hold what a later command needs to read the rows, whatever its source.
-        layout = result.table.layout
-        parameters = {
-            "scale": SCALE.default,
-            **parameters,
-            "column_prefix": self.arguments[COLUMN_PREFIX],
-            "features": list(layout.names),
-            "metric": layout.metric.name,
-            "master": None,  # a URL may hold a token
-            "scratch": None,
-        }
-        return {
-            "cardume_version": __version__,
-            "command": self.arguments.command,
-            "engine": "threads" if self.spark is None else "spark",
-            "parameters": {name: value for name, value in parameters.items() if value is not None},
-            "seconds": result.timer.seconds,
-            "phases": result.timer.phases,
-            **result.summary,
-        }
-
-    def _write_report(self, result: Result, summary: dict[str, Any], sizes: pa.Table) -> None:
+    def _write_report(
+        self, result: Result, summary: dict[str, Any], legend: Legend, largest: pa.Table
+    ) -> None:
         from cardume.report.page import make_report  # a run without a report need not load it
 
         path = f"{self.output.draft}/{REPORT}"
         try:
             with result.timer.phase("report", "drawing the report"):
                 rows = ReportRows(result.table, result.clustering.labelled, summary["parameters"])
-                page = make_report(summary, Legend.of(sizes), rows, result.clustering)
+                page = make_report(summary, legend, largest, rows, result.clustering)
                 self.output.storage.write(path, page.encode())
         except Exception as error:  # the labels are whole, and must not be lost for a picture
             self.output.storage.delete(path)
@@ -217,9 +224,3 @@ class Destination:
             raise CardumeError(
                 f"{self.arguments.output} is written, but its report failed: {root_cause(error)}"
             ) from error
-
-
-def _counts(summary: Mapping[str, Any], start: str, has_clusters: bool) -> str:
-    invalid = f" ({summary['invalid']:,} invalid)" if summary["invalid"] else ""
-    clusters = f", {summary['clusters']:,} clusters" if has_clusters else ""
-    return f"{start}: {summary['rows']:,} rows{invalid}{clusters}"

@@ -15,8 +15,8 @@ from cardume.run.measure import evaluate
 
 def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Score the labels of INPUT, and return the text for standard output."""
-    _, source = open_points(spark, arguments.input, arguments.values)
     settings = ScoreSettings.from_values(arguments.values)
+    _, source = open_points(spark, arguments.input, arguments.values, settings)
     scores = evaluate(
         source.without_other_columns(), settings, arguments[ON_INVALID], timer, arguments[MIN_ROWS]
     )

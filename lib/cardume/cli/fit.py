@@ -11,6 +11,8 @@ from cardume.cli.destination import Destination
 from cardume.cli.inputs import open_input, open_points, require_room
 from cardume.cli.options import SAVE_MODEL
 from cardume.cli.side_tables import read_centres
+from cardume.data.layout import NO_FEATURES
+from cardume.data.places import settled
 from cardume.data.sources import EdgeSource
 from cardume.engine.sessions import Session
 from cardume.io.inputs import OpenedInput
@@ -18,6 +20,7 @@ from cardume.io.read.table import TableSource
 from cardume.methods.registry import METHODS
 from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON_INVALID, PREVIOUS
+from cardume.options.settings import MethodSettings
 from cardume.progress import Timer
 from cardume.run.fit import FitRequest, fit
 from cardume.run.previous import Previous
@@ -30,11 +33,14 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Cluster INPUT, write OUTPUT, and return the line for standard output."""
     method = METHODS[arguments.command]
     settings = method.settings_type.from_values(arguments.values)
-    opened, source, kept = _open(spark, arguments, method.bytes_per_row(settings))
-    destination = Destination.checked(spark, arguments, opened, kept, method.added)
+    opened, source, kept = _open(spark, arguments, settings, method.bytes_per_row(settings))
+    layout = source.layout if isinstance(source, TableSource) else NO_FEATURES
+    destination = Destination.checked(spark, arguments, opened, layout, kept, method.added)
+    if isinstance(source, TableSource):
+        settings = settled(settings, layout.metric, layout.crs)
     centres = None
-    if isinstance(source, TableSource) and arguments[INITIAL_CENTERS]:
-        centres = read_centres(spark, arguments[INITIAL_CENTERS], source.layout)
+    if arguments[INITIAL_CENTERS]:
+        centres = read_centres(spark, arguments[INITIAL_CENTERS], layout)
 
     request = FitRequest(
         method,
@@ -64,7 +70,7 @@ def _changes(summary: Mapping[str, Any]) -> str:
 
 
 def _open(
-    spark: Session, arguments: Arguments, bytes_per_row: int
+    spark: Session, arguments: Arguments, settings: MethodSettings, bytes_per_row: int
 ) -> tuple[OpenedInput, TableSource | EdgeSource, pa.Schema]:
     """Return the input, its source, and the columns that the result's rows take from it."""
     if arguments[EDGES]:
@@ -74,7 +80,7 @@ def _open(
         node = opened.table.fields.schema.field(edges.names[0]).type
         side = {"side": pa.string()} if arguments.values["bipartite"] else {}
         return opened, edges, pa.schema({"node": node, **side})
-    opened, points = open_points(spark, arguments.input, arguments.values, bytes_per_row)
+    opened, points = open_points(spark, arguments.input, arguments.values, settings, bytes_per_row)
     if points.layout.id is None:
         return opened, points, opened.table.schema
     node = opened.table.fields.schema.field(points.layout.id).type

@@ -13,10 +13,10 @@ from cardume.io.read.table import InputTable, TableSource
 from cardume.io.read.text.dialect import ReadOptions
 from cardume.io.storage.locations import escape_glob
 from cardume.io.write.publish import Output
-from cardume.metrics import METRICS
+from cardume.metrics import METRICS, Metric
 from cardume.numeric.memory import require_memory
 from cardume.options.inputs import EDGES, MISSING, READ_OPTIONS
-from cardume.options.shared import METRIC
+from cardume.options.settings import MethodSettings
 
 _BYTES_PER_ROW = 100
 _BYTES_PER_VALUE = 40  # as Arrow read it, as a feature, scaled, and in an index
@@ -42,7 +42,11 @@ def open_input(
 
 
 def open_points(
-    spark: Session, location: str, values: Mapping[str, Any], bytes_per_row: int = _BYTES_PER_ROW
+    spark: Session,
+    location: str,
+    values: Mapping[str, Any],
+    metric: Metric | MethodSettings,
+    bytes_per_row: int = _BYTES_PER_ROW,
 ) -> tuple[OpenedInput, TableSource]:
     """Open a location as a source of the points that the options in `values` describe."""
     columns = Columns.from_values(values)
@@ -56,7 +60,6 @@ def open_points(
     if not columns.features and EDGES.name in values:
         names = ", ".join(map(repr, opened.table.schema.names[:30]))
         raise InputError(f"--features is required, or for a graph --edges; the columns are {names}")
-    metric = METRICS[values.get(METRIC.name, METRIC.default)]
     layout = opened.table.find(columns, metric, values.get("time_eps"))
     require_room(spark, opened.table, bytes_per_row, layout)
     return opened, TableSource(opened.table, layout, location)
@@ -90,4 +93,6 @@ def open_result_rows(
     values = {**parameters, **reading, "id": parameters["column_prefix"] + added}
     if "time_eps" not in values:  # a prediction's summary may name a time, but has no limit for it
         values["time"] = None
-    return open_points(spark, escape_glob(result.storage.uri(f"{result.path}/rows")), values)
+    values.setdefault("axis_order", "lat-lon")  # which format 1 took for granted
+    rows = escape_glob(result.storage.uri(f"{result.path}/rows"))
+    return open_points(spark, rows, values, METRICS[parameters["metric"]])

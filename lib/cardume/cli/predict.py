@@ -43,7 +43,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         describe_clusters=True,
     )
 
-    destination = Destination.checked(spark, arguments, opened, table.schema, request.added)
+    destination = Destination.checked(spark, arguments, opened, layout, table.schema, request.added)
     destination.output.refuse_if_contains("the model", [folder.uri, f"{folder.uri}/model"])
     with destination.locked(), predict(request, timer) as result:
         found = layout.time_and_keys

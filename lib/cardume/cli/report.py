@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cardume.charts.legend import Legend
+from cardume.charts.legend import Legend, largest_clusters
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.inputs import open_result_rows
@@ -13,7 +13,7 @@ from cardume.data.blocks import LabelledBlock
 from cardume.data.number_format import as_floats
 from cardume.engine.scope import cache_scope
 from cardume.engine.sessions import Session
-from cardume.io.read.results import read_driver_table
+from cardume.io.read.results import join_pages, read_driver_table, read_pages
 from cardume.io.storage.locations import locate
 from cardume.io.write.publish import REPORT, Output
 from cardume.progress import Timer
@@ -27,8 +27,12 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     with result.locked(to_replace=False), cache_scope():
         summary = result.read_summary()
         parameters = summary["parameters"]
-        wanted = ["cluster", "size", "name"]
-        legend = Legend.of(read_driver_table(result, "clusters", parameters["format"], wanted))
+        legend = Legend.of(
+            read_driver_table(result, "clusters", parameters["format"], Legend.COLUMNS)
+        )
+        largest = join_pages(
+            map(largest_clusters, read_pages(result, "clusters", parameters["format"]))
+        )
         rows = None
         if summary["rows"] > summary["invalid"] and parameters["features"]:
             _, source = open_result_rows(spark, result, parameters, "cluster")
@@ -37,7 +41,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
                 table, table.rows.blocks.map(partial(_as_labelled, legend)), parameters
             )
         with timer.phase("report", "drawing the report"):
-            result.add_report(make_report(summary, legend, rows))
+            result.add_report(make_report(summary, legend, largest, rows))
     return f"{arguments.input.rstrip('/')}/{REPORT} written"
 
 

@@ -70,7 +70,8 @@ def read_centres(spark: Session, location: str, layout: Layout) -> Floats:
         pieces = rows.blocks.map(lambda block: block.points).collect()
     except InputError as error:
         raise InputError(f"--initial-centers: {str(error).partition('; mend')[0]}") from error
-    return np.concatenate([np.empty((0, rows.dimensions)), *pieces])
+    centres = np.concatenate([np.empty((0, rows.dimensions)), *pieces])
+    return centres[:, ::-1].copy() if layout.is_reversed else centres
 
 
 def _centre_columns(columns: list[str], layout: Layout) -> list[str]:

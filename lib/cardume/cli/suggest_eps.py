@@ -17,8 +17,8 @@ _COLUMNS = {"eps": "", "core": ".1%", "noise": ".1%", "clusters": ",", "largest"
 
 def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Propose an eps for INPUT, and return the text for standard output."""
-    _, source = open_points(spark, arguments.input, arguments.values)
     settings = SuggestSettings.from_values(arguments.values)
+    _, source = open_points(spark, arguments.input, arguments.values, settings)
     found = suggest_eps(source, settings, arguments[ON_INVALID], timer, arguments[MIN_ROWS])
     prospects = [prospect._asdict() for prospect in found.prospects]
     for prospect, outcome in zip(prospects, found.outcomes, strict=False):

@@ -5,10 +5,12 @@ every command on small inputs. A test checks that these runs leave out no kernel
 """
 
 import logging
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,7 @@ from cardume.progress import Timer, log
 
 _PLANE = "--features x0,x1"
 _GLOBE = f"{_PLANE} --metric haversine"
+_OUTLINES = "--outlines" if find_spec("shapely") else ""
 _SPACE = "--features x0,x1,x2,x3,x4,x5"
 _WIDE = "--features x*"
 _EDGES = "--edges source,target,weight --weights-are similarity --symmetrize max"
@@ -35,6 +38,7 @@ _RUNS = {
         ("few", f"{_WIDE} --eps 12 --weight weight --save-model"),
         ("few", f"{_WIDE} --eps 60 --metric manhattan"),
         ("few", f"{_GLOBE} --eps 20km --save-model --report"),
+        ("few", f"--features point --eps 0.4 {_OUTLINES}"),
         ("few", "--features x0,single,id --eps 5 --weight weight --scale robust"),
         ("few", f"{_PLANE} --eps 1 --group-by key,name --time id --time-eps 900 --save-model"),
         ("many", f"{_PLANE} --eps 0.1"),
@@ -42,7 +46,7 @@ _RUNS = {
     ],
     "suggest-eps": [("few", features) for features in _FEATURES],
     "kmeans": [
-        *(("few", f"{features} --k 2..4 --save-model") for features in _FEATURES),
+        *(("few", f"{features} --k 2..4 --save-model") for features in (*_FEATURES, _GLOBE)),
         ("few", f"{_PLANE} --k 40 --init random-partition --repair mixed --scale standard"),
         ("few", f"{_PLANE} --k 40 --init random-partition --repair bipartition"),
         ("few", f"{_PLANE} --k 4 --init kmeans-parallel --batch-size 200 --weight weight"),
@@ -124,6 +128,7 @@ def _table(rows: int, dimensions: int) -> pa.Table:
         | {"vector": list(points.astype(np.float32)) if dimensions > 2 else ids}
         | {"single": points[:, 1].astype(np.float32), "weight": 1 + random.random(rows)}
         | {"id": ids, "key": group, "name": group.astype(str)}
+        | {"point": [struct.pack("<BIdd", 1, 1, x, y) for x, y in points[:, :2].tolist()]}
         | {"source": ends[0], "target": ends[1]}
     )
 

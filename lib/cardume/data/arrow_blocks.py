@@ -61,7 +61,10 @@ class ArrowBlock(Block):
         if not columns:
             return np.empty((len(self), 0))
         if self.layout.is_array:
-            return self._markers_to_nan(_array_features(columns[0], self.layout.dimensions))
+            features = _array_features(columns[0], self.layout.dimensions)
+            return self._markers_to_nan(
+                features[:, ::-1].copy() if self.layout.is_reversed else features
+            )
         return self._markers_to_nan(interleave([as_floats(column) for column in columns]))
 
     @cached_property
@@ -126,7 +129,7 @@ class ArrowBlock(Block):
         if not cell.is_valid:
             return "null"
         if self.layout.is_array:
-            return f"{self.features[row, axis]} at index {axis}"
+            return f"{self.features[row, axis]} at index {axis ^ self.layout.is_reversed}"
         return repr(cell.as_py())
 
 
@@ -216,7 +219,7 @@ def table_to_columns(table: pa.Table) -> dict[str, np.ndarray]:
 
     def to_array(column: pa.Array) -> np.ndarray:
         if not is_list(column.type):
-            return np.array(column)
+            return np.array(column.to_numpy(zero_copy_only=False))
         items = to_array(column.flatten())
         return items.reshape(len(column), len(items) // max(len(column), 1), *items.shape[1:])
 

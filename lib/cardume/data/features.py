@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from cardume.data.places import is_longitude_first
 from cardume.data.tables import are_numbered, as_matrix, as_table, time_units
 from cardume.errors import InputError
 from cardume.metrics import Metric
 from cardume.numeric.arrays import Floats
-from cardume.spatial.sphere import has_longitude_first
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class FeatureColumns:
             raise InputError(
                 f"{called} must be a table in memory whose columns have different names"
             )
-        found = read_features(values, metric, called)
+        is_matched = table is not None and self.names is not None  # and so in our order
+        found = read_features(values, metric, called, "lat-lon" if is_matched else None)
         matrix = found.matrix
         if found.columns.names is None or are_numbered(found.columns.names):
             matrix = self.in_input_order(matrix)
@@ -60,13 +61,19 @@ class Features:
     columns: FeatureColumns
 
 
-def read_features(values: Any, metric: Metric, called: str = "X") -> Features:
-    """Read every column. Under haversine, latitude and longitude are told apart by their names."""
+def read_features(
+    values: Any, metric: Metric, called: str = "X", axis_order: str | None = None
+) -> Features:
+    """Read every column. Under haversine, the latitude comes first in the result."""
     table = as_table(values)
+    names = () if table is None else table.names
+    longitude_first = metric.is_geographic and is_longitude_first(
+        names if len(names) == 2 else (), axis_order
+    )
     if table is None:
-        return Features(as_matrix(values, called), FeatureColumns(units=time_units(values)))
-    longitude_first = metric.is_geographic and has_longitude_first(table.names)
-    if longitude_first:
+        columns = FeatureColumns(None, longitude_first, time_units(values))
+        return Features(columns.in_input_order(as_matrix(values, called)), columns)
+    if longitude_first and len(names) == 2:
         table = table.take([1, 0])
     columns = FeatureColumns(table.names, longitude_first, time_units(table))
     return Features(as_matrix(table, called), columns)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cardume.data.names import fitted_order
 from cardume.data.number_format import NumberFormat
+from cardume.data.places import Crs, are_latitude_and_longitude, is_longitude_first
 from cardume.data.times import TimeParser
 from cardume.errors import InputError
 from cardume.metrics import DEFAULT_METRIC, Metric
@@ -16,6 +17,7 @@ class Columns:
     """The columns that the user names. A `Layout` says where they were found."""
 
     features: Sequence[str] | None = None
+    axis_order: str | None = None
     weight: str | None = None
     group_by: Sequence[str] | None = None
     time: str | None = None
@@ -61,6 +63,24 @@ class Layout:
     truth: int | None = None  # the position of the known classes, when the key is the cluster
     id: int | None = None  # the position of the column that names the rows of a neighbour graph
     is_text: bool = False  # whether the table comes from a file in which everything is text
+    crs: Crs | None = None  # if the features are a column of points that has one
+    # Under haversine. Two columns are listed here with the latitude first all the same.
+    longitude_first: bool = False
+
+    @property
+    def is_reversed(self) -> bool:
+        """Return whether the features are an array that must be read backwards."""
+        return self.is_array and self.longitude_first
+
+    def with_metric(self, metric: Metric, axis_order: str | None) -> "Layout":
+        """Return the layout under this metric, which on the globe reads the latitude first."""
+        metric.check_features(self.dimensions)
+        layout = replace(self, metric=metric)
+        if not (metric.is_geographic and is_longitude_first(self.names, axis_order)):
+            return layout
+        return replace(
+            layout, names=self.names[::-1], positions=self.positions[::-1], longitude_first=True
+        )
 
     @property
     def used(self) -> list[int]:
@@ -121,11 +141,13 @@ class Layout:
             given = ", ".join(key_kinds) or "nothing"
             raise InputError(f"the model groups by {fitted}, and the input by {given}")
         layout = replace(self, dimensions=dimensions, keys=keys, key_kinds=key_kinds)
-        if len(trained_on) != len(self.names):  # one of the two is an array column
+        is_in_order = self.metric.is_geographic and are_latitude_and_longitude(self.names)
+        if is_in_order or len(trained_on) != len(
+            self.names
+        ):  # or one of the two is an array column
             return layout
         order = fitted_order(trained_on, self.names)
         names = tuple(self.names[at] for at in order)
-        self.metric.check_features(self.dimensions, names)
         return replace(layout, names=names, positions=tuple(self.positions[at] for at in order))
 
 

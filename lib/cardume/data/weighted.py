@@ -138,11 +138,12 @@ class WeightedPoints:
 
 @contextmanager
 def open_weighted_points(
-    rows: Rows, embed: Callable[[Block], Floats], partitions: int | None
+    rows: Rows, embed: Callable[[Block], Floats], partitions: int | None, axes: int = 0
 ) -> Iterator[WeightedPoints]:
     """Yield the points that `embed` makes of the rows, leaving out those of weight 0.
 
-    If `partitions` is given, they are first shuffled into that many partitions.
+    If `partitions` is given, they are first shuffled into that many partitions. `axes` is their
+    number of coordinates, if it is not that of the features.
     """
     if not rows.count:
         raise InputError("the input has no valid rows")
@@ -159,7 +160,7 @@ def open_weighted_points(
             confirm_count("rows", rows.count, sum(counts.collect()))
         blocks = blocks.map(_with_weight)
         passes = cleanup.enter_context(closing(blocks.for_passes()))
-        all_points = WeightedPoints(passes, rows.dimensions)
+        all_points = WeightedPoints(passes, axes or rows.dimensions)
         if not all_points.count:
             raise TooFewPoints("every row has the weight 0")
         yield all_points

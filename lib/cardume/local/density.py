@@ -89,7 +89,8 @@ def dbscan(
     eps: float | str,
     min_points: int = 5,
     *,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weight: ArrayLike | None = None,
     group_by: Any = None,
@@ -118,9 +119,12 @@ def dbscan(
         "70km" or "2mi". `suggest_eps` proposes one.
     min_points : int, default=5
         How many neighbours make a row core, itself included, as scikit-learn's `min_samples`.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -164,6 +168,7 @@ def dbscan(
         eps=eps,
         min_points=min_points,
         metric=metric,
+        axis_order=axis_order,
         scale=scale,
         time_eps=time_eps,
         partitions=partitions,
@@ -186,7 +191,7 @@ def dbscan(
         labels=columns["cluster"],
         core=columns["role"] == ROLES.index("core"),
         sizes=stats.size,
-        centers=features.in_input_order(settings.distance.centres(stats.center)),
+        centers=features.in_input_order(source.metric.centres(stats.center)),
         _predictor=Predictor.of(result, source),
     )
 
@@ -197,7 +202,8 @@ def suggest_eps(
     min_points: int = 5,
     *,
     eps: Sequence[float | str] | str | None = None,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weight: ArrayLike | None = None,
     group_by: Any = None,
@@ -224,9 +230,12 @@ def suggest_eps(
         How many neighbours make a row core, itself included; from 2 to 10,000.
     eps : sequence of float or str, optional
         The values to try, as `dbscan` takes them. The default is the proposal and four around it.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -287,6 +296,7 @@ def suggest_eps(
         eps=eps,
         min_points=min_points,
         metric=metric,
+        axis_order=axis_order,
         scale=scale,
         time_eps=time_eps,
         seed=seed,

@@ -105,7 +105,8 @@ def spectral(
     seed: int = 0,
     neighbors: int = 10,
     unweighted: bool = False,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     on_invalid: str = "error",
     min_rows: int = 0,
@@ -145,7 +146,8 @@ def spectral(
     seed: int = 0,
     neighbors: int = 10,
     unweighted: bool = False,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weights_are: str | None = None,
     convert: str = "inverse",
@@ -186,9 +188,12 @@ def spectral(
         Join each point to this many of its nearest neighbours, up to 1,000.
     unweighted : bool, default=False
         Give every edge between points the similarity 1.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -241,6 +246,7 @@ def spectral(
         neighbors=neighbors,
         unweighted=unweighted,
         metric=metric,
+        axis_order=axis_order,
         scale=scale,
         partitions=partitions,
     )
@@ -274,7 +280,8 @@ def graph(
     neighbors: int = 10,
     eps: float | str | None = None,
     unweighted: bool = False,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     on_invalid: str = "error",
     min_rows: int = 0,
@@ -301,9 +308,12 @@ def graph(
         in "250m".
     unweighted : bool, default=False
         Give every edge between points the similarity 1.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -337,6 +347,7 @@ def graph(
         eps=eps,
         unweighted=unweighted,
         metric=metric,
+        axis_order=axis_order,
         scale=scale,
         partitions=partitions,
     )

@@ -90,7 +90,8 @@ def hierarchical(
     linkage: str | None = None,
     seed: int = 0,
     micro_clusters: int | None = None,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     on_invalid: str = "error",
     min_rows: int = 0,
@@ -129,7 +130,8 @@ def hierarchical(
     linkage: str | None = None,
     seed: int = 0,
     micro_clusters: int | None = None,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weights_are: str | None = None,
     convert: str = "inverse",
@@ -169,9 +171,12 @@ def hierarchical(
     micro_clusters : int, optional
         If there are more distinct rows than this, build the tree over this many weighted k-means
         centres. Single and divisive linkage refuse it.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -224,6 +229,7 @@ def hierarchical(
         seed=seed,
         micro_clusters=micro_clusters,
         metric=metric,
+        axis_order=axis_order,
         scale=scale,
         partitions=partitions,
     )

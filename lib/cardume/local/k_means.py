@@ -73,7 +73,8 @@ def kmeans(
     weight: ArrayLike | None = None,
     group_by: Any = None,
     scale: str = "none",
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     seed: int = 0,
     on_invalid: str = "error",
     min_rows: int = 0,
@@ -126,8 +127,12 @@ def kmeans(
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        The distance between rows. Under cosine, rows and centres are unit vectors.
+    metric : {"auto", "euclidean", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     seed : int, default=0
         The seed for sampling and initialisation. The same seed gives the same result.
     on_invalid : {"error", "keep"}, default="error"
@@ -168,6 +173,7 @@ def kmeans(
         batch_size=batch_size,
         scale=scale,
         metric=metric,
+        axis_order=axis_order,
         seed=seed,
         partitions=partitions,
     )

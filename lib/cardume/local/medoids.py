@@ -63,7 +63,8 @@ def kmedoids(
     k: int | str | range,
     *,
     seed: int = 0,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weight: ArrayLike | None = None,
     group_by: Any = None,
@@ -99,7 +100,8 @@ def kmedoids(
     *,
     edges: Any = None,
     seed: int = 0,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weight: ArrayLike | None = None,
     group_by: Any = None,
@@ -133,9 +135,12 @@ def kmedoids(
         edge. The options for points, such as `metric` and `scale`, are then refused.
     seed : int, default=0
         The seed for sampling and initialisation. The same seed gives the same result.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -186,7 +191,9 @@ def kmedoids(
     >>> found.medoids.tolist(), round(found.loss, 3)
     ([2, 6], 8.0)
     """
-    settings = KMedoidsSettings(k=k, seed=seed, metric=metric, scale=scale, partitions=partitions)
+    settings = KMedoidsSettings(
+        k=k, seed=seed, metric=metric, axis_order=axis_order, scale=scale, partitions=partitions
+    )
     edge_settings = EdgeSettings(
         weights_are=weights_are,
         convert=convert,

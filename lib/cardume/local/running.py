@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from cardume.data.array_blocks import to_columns
 from cardume.data.array_source import ArraySource, array_edges
 from cardume.data.features import read_features
+from cardume.data.places import choose_metric
 from cardume.data.sources import EdgeSource
+from cardume.data.tables import as_table
 from cardume.errors import InputError
 from cardume.numeric.parallel import using_cores
 from cardume.options.edges import refuse_with_edges
@@ -22,7 +24,12 @@ def points(X: ArrayLike | None, settings: MethodSettings, **columns: Any) -> Arr
     """Return X as a source. `columns` are the other fields of an `ArraySource`."""
     if X is None:
         raise InputError("give either X or edges")
-    return ArraySource(read_features(X, settings.distance), settings.distance, **columns)
+    table = as_table(X)
+    metric = choose_metric(settings, () if table is None else table.names)
+    features = read_features(
+        X if table is None else table, metric, "X", getattr(settings, "axis_order", None)
+    )
+    return ArraySource(features, metric, **columns)
 
 
 def points_or_edges(

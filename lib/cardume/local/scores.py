@@ -17,7 +17,8 @@ def evaluate(
     labels: ArrayLike,
     truth: ArrayLike | None = None,
     *,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     seed: int = 0,
     on_invalid: str = "error",
@@ -39,9 +40,12 @@ def evaluate(
         counted as `unlabelled`, and its features need not be valid.
     truth : array-like of shape (n,), optional
         Each row's known class, of any type. Rows with none are left out of ARI and NMI.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -81,7 +85,7 @@ def evaluate(
     >>> scores.clusters, round(scores.silhouette, 2), round(scores.ari, 2)
     (2, 0.87, 1.0)
     """
-    settings = ScoreSettings(metric=metric, scale=scale, seed=seed)
+    settings = ScoreSettings(metric=metric, axis_order=axis_order, scale=scale, seed=seed)
     with using_cores(THREADS.check(threads)):
         return measure.evaluate(
             points(X, settings, labels=labels, truth=truth), settings, on_invalid, min_rows=min_rows

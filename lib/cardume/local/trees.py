@@ -86,7 +86,8 @@ def mst(
     k: int | None = None,
     *,
     cut_outliers: float | None = None,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     on_invalid: str = "error",
     min_rows: int = 0,
@@ -120,7 +121,8 @@ def mst(
     *,
     edges: Any = None,
     cut_outliers: float | None = None,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     weights_are: str | None = None,
     convert: str = "inverse",
@@ -150,9 +152,12 @@ def mst(
         edge. The options for points, such as `metric` and `scale`, are then refused.
     cut_outliers : float, optional
         Remove the edges that are more than this many standard deviations longer than the mean.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -196,7 +201,12 @@ def mst(
     ([0, 0, 0, 1, 1], 12.0)
     """
     settings = MSTSettings(
-        k=k, cut_outliers=cut_outliers, metric=metric, scale=scale, partitions=partitions
+        k=k,
+        cut_outliers=cut_outliers,
+        metric=metric,
+        axis_order=axis_order,
+        scale=scale,
+        partitions=partitions,
     )
     edge_settings = EdgeSettings(
         weights_are=weights_are,
@@ -224,7 +234,8 @@ def hdbscan(
     selection_eps: float | str | None = None,
     allow_single_cluster: bool = False,
     group_by: Any = None,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axis_order: str | None = None,
     scale: str = "none",
     on_invalid: str = "error",
     min_rows: int = 0,
@@ -254,9 +265,12 @@ def hdbscan(
     group_by : array-like or table with n rows, optional
         Keys, in one column or several. The rows of each key are clustered as if they were alone, and
         a key with fewer than `min_points` rows is noise.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Cosine is 1 - cos. Haversine is in metres, and takes latitude and
-        then longitude in degrees, unless a table's column names say otherwise.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axis_order : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
@@ -289,6 +303,7 @@ def hdbscan(
         selection_eps=selection_eps,
         allow_single_cluster=allow_single_cluster,
         metric=metric,
+        axis_order=axis_order,
         scale=scale,
         partitions=partitions,
     )

@@ -123,7 +123,11 @@ def cluster_table(
 def by_feature(prefix: str, values: Floats, layout: Layout) -> dict[str, pa.Array]:
     """Return (clusters, d) values as a column for each feature, with null for NaN."""
     if layout.is_array:
-        return {f"{prefix}_{layout.names[0]}": as_lists(values)}
+        return {
+            f"{prefix}_{layout.names[0]}": as_lists(
+                values[:, ::-1] if layout.is_reversed else values
+            )
+        }
     return {
         f"{prefix}_{name}": pa.array(column, from_pandas=True)
         for name, column in zip(layout.names, values.T, strict=True)

@@ -14,6 +14,7 @@ from cardume.data.features import FeatureColumns
 from cardume.errors import InputError
 from cardume.io.read.table import TableSource
 from cardume.io.spark.table import quoted
+from cardume.metrics import DEFAULT_METRIC
 from cardume.ml.model import ModelStage
 from cardume.ml.options import CENTERS, FEATURES_COL, PREDICTION_COL
 from cardume.ml.stage import Stage
@@ -95,7 +96,7 @@ class CentreModelStage(ModelStage, Generic[Summary]):
 
     def clusterCenters(self) -> list[np.ndarray]:
         """Return the centres in the input's units, in the order of `clusterNumbers`."""
-        return list(self._centres.copy())
+        return list(self._columns_of_fit.in_input_order(self._centres).copy())
 
     @property
     def hasSummary(self) -> bool:
@@ -128,12 +129,19 @@ class CentreModelStage(ModelStage, Generic[Summary]):
     def _centres(self) -> Floats:
         return cast(Floats, self._fitted.model.values.centres)
 
+    @property
+    def _columns_of_fit(self) -> FeatureColumns:
+        return FeatureColumns(longitude_first=self._fitted.longitude_first)
+
     def _label_one(self, value: Any) -> dict[str, Any]:
         """Return the columns that `transform` would add for one point, as arrays of length 1."""
         if self._fitted.time_and_keys.group_by:
             raise InputError("the model has groups, and a point alone has no key; use transform")
         point = value.toArray() if hasattr(value, "toArray") else value
-        rows = array_rows([point], metric=self._fitted.model.space.metric)
+        rows = array_rows(
+            self._columns_of_fit.find_in([point], DEFAULT_METRIC),
+            metric=self._fitted.model.space.metric,
+        )
         label, _ = self._labeller()
         (labelled,) = label(rows.blocks).collect()
         return labelled.columns
@@ -170,7 +178,9 @@ class CentreEstimator(Stage, Estimator[M]):
             centres = self._given_centres()
             if centres is not None:
                 layout = cast(TableSource, request.source).layout
-                columns = FeatureColumns(None if layout.is_array else layout.names)
+                columns = FeatureColumns(
+                    None if layout.is_array else layout.names, layout.longitude_first
+                )
                 matrix = columns.find_centres(centres, layout.metric, "initialCenters")
                 request = replace(request, initial_centers=matrix)
             with fit(request) as result:

@@ -22,7 +22,8 @@ def evaluate(
     predictionCol: str = "prediction",
     truthCol: str | None = None,
     *,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    axisOrder: str | None = None,
     scale: str = "none",
     seed: int = 0,
     onInvalid: str = "error",
@@ -48,8 +49,12 @@ def evaluate(
         counted as `unlabelled`, and its features need not be valid.
     truthCol : str, optional
         A column of known classes. Rows with a null there are left out of ARI and NMI.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="euclidean"
-        The distance between rows. Give that of the clustering.
+    metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
+        The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
+        haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
+    axisOrder : {"lat-lon", "lon-lat"}, optional
+        Which of two features is the latitude. Names such as `lat` and `lon` say so themselves, and `x`
+        and `y` need this. Otherwise the latitude comes first.
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         How the features are scaled first. Give that of the clustering.
     seed : int, default=0
@@ -92,14 +97,17 @@ def evaluate(
     (2, 0.87, 1.0)
     """
     with spelled_with(as_param), caching_in(dataset.sparkSession, scratch):
-        settings = ScoreSettings(metric=metric, scale=scale, seed=seed, partitions=partitions)
+        settings = ScoreSettings(
+            metric=metric, axis_order=axisOrder, scale=scale, seed=seed, partitions=partitions
+        )
         columns = Columns(
             features=FEATURES.check(featuresCol),
+            axis_order=settings.axis_order,
             cluster=CLUSTER.check(predictionCol),
             truth=TRUTH.check(truthCol),
         )
         table = SparkTable.of(dataset, columns.features or ())
-        source = TableSource(table, table.find(columns, settings.distance))
+        source = TableSource(table, table.find(columns, settings))
         return measure.evaluate(
             source.without_other_columns(), settings, onInvalid, min_rows=minRows
         )

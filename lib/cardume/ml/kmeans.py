@@ -4,10 +4,12 @@ from typing import Any
 
 from pyspark.ml.param import Param
 
+from cardume.metrics import DEFAULT_METRIC
 from cardume.ml.centres import CentreEstimator, CentreModelStage, CentreSummary
 from cardume.ml.generated.stages import KMeansInit, KMeansParams
 from cardume.ml.options import to_init_mode
 from cardume.ml.params import StageParams
+from cardume.options.shared import AUTO
 
 _OUR_NAMES = {"distanceMeasure": "metric", "initMode": "init"}  # for MLlib's params
 _SYNONYMS = _OUR_NAMES | {ours: theirs for theirs, ours in _OUR_NAMES.items()}
@@ -38,6 +40,8 @@ class _TwoNames(StageParams):
         value = super().getOrDefault(theirs if self.isSet(theirs) else _OUR_NAMES[theirs])
         if name == "initMode":
             return to_init_mode(value)
+        if name == "distanceMeasure" and value == AUTO:  # which MLlib does not know
+            return DEFAULT_METRIC.name
         return "kmeans-parallel" if value == "k-means||" else value
 
 

@@ -29,6 +29,11 @@ class ModelStage(Stage, Model):
         super().__init__()
         self._fitted = fitted
 
+    def _in_effect(self, name: str) -> Any:
+        return (
+            self._fitted.model.space.metric.name if name == "metric" else super()._in_effect(name)
+        )
+
     @property
     def numFeatures(self) -> int:
         """The number of features that the model was fitted on."""

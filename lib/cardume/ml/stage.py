@@ -29,7 +29,7 @@ from cardume.options.inputs import (
     PREVIOUS,
     WEIGHT,
 )
-from cardume.options.shared import SCRATCH
+from cardume.options.shared import AXIS_ORDER, SCRATCH
 from cardume.run.fit import FitRequest, fit
 from cardume.run.previous import Previous
 from cardume.run.result import Result
@@ -63,6 +63,7 @@ class Stage(Saved):
         """Return the input columns that the params name."""
         return Columns(
             features=FEATURES.check(self._value(FEATURES_COL)),
+            axis_order=self._value(AXIS_ORDER),
             weight=self._value(WEIGHT_COL),
             group_by=self._value(GROUP_BY),
             time=self._value(TIME_COL),
@@ -87,7 +88,7 @@ class Stage(Saved):
         else:
             columns = self._columns()
             table = SparkTable.of(dataset, columns.features or ())
-            layout = table.find(columns, settings.distance, self._value(TIME_EPS))
+            layout = table.find(columns, settings, self._value(TIME_EPS))
             source = TableSource(table, layout)
         edge_values = {option.name: self._value(option) for option in EdgeSettings.options()}
         previous = self._value(PREVIOUS)

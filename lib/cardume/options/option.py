@@ -29,6 +29,7 @@ class Option:
     default: Any = None
     required: bool = False
     for_points: bool = False  # whether it has no meaning for an edge list
+    is_length: bool = False  # whether its value is a distance between rows, perhaps with a unit
 
     @property
     def flag(self) -> str:

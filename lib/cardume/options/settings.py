@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from cardume.errors import InputError
 from cardume.metrics import DEFAULT_METRIC, METRICS, Metric
 from cardume.options.option import Option
-from cardume.options.shared import PARTITIONS, SCALE
+from cardume.options.shared import AXIS_ORDER, METRIC, PARTITIONS, SCALE
 from cardume.spelling import spell
 
 S = TypeVar("S", bound="Settings")
@@ -67,5 +67,33 @@ class MethodSettings(Settings):
 
     @property
     def distance(self) -> Metric:
-        """Return the metric that the field `metric` names, or Euclidean if there is no such field."""
-        return METRICS[getattr(self, "metric", DEFAULT_METRIC.name)]
+        """Return the metric, which is Euclidean unless a subclass offers a choice."""
+        return DEFAULT_METRIC
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSettings(MethodSettings):
+    """The options of a method that offers a choice of metric. `data/places.py` settles `auto`."""
+
+    metric: str = setting(METRIC)
+    axis_order: str | None = setting(AXIS_ORDER)
+
+    @property
+    def distance(self) -> Metric:
+        return METRICS.get(self.metric, DEFAULT_METRIC)
+
+    @property
+    def suits_the_globe(self) -> bool:
+        """Return whether the other settings can go with haversine."""
+        return self.scale == "none"
+
+    @property
+    def lengths(self) -> list[tuple[str, float | str]]:
+        """Return each length that is given, after the name of its option."""
+        values = {o.name: getattr(self, o.name) for o in self.options() if o.is_length}
+        return [
+            (name, length)
+            for name, value in values.items()
+            for length in (value if isinstance(value, list) else [value])
+            if length
+        ]

@@ -1,9 +1,10 @@
 """The options that several methods have. A method declares its own in its `spec.py`."""
 
+from collections import ChainMap
 from dataclasses import replace
 
 from cardume import quantities
-from cardume.metrics import DEFAULT_METRIC, METRICS
+from cardume.metrics import METRICS
 from cardume.options.kinds import (
     MAX_KS,
     SWITCH,
@@ -17,17 +18,25 @@ from cardume.options.kinds import (
 )
 from cardume.options.option import Kind, Option
 
+AUTO = "auto"
 METRIC = Option(
     "metric",
-    one_of_keys(METRICS),
-    "the distance between rows; haversine takes latitude, then longitude, in degrees",
-    DEFAULT_METRIC.name,
+    one_of_keys(ChainMap[str, object](METRICS, {AUTO: None})),  # type: ignore[arg-type]
+    "the distance between rows; auto is haversine for latitude and longitude, and otherwise euclidean",
+    AUTO,
     for_points=True,
 )
 MEANS_METRIC = replace(
     METRIC,
-    kind=one_of(*(name for name, metric in METRICS.items() if metric.has_means)),
-    help="the distance between rows",
+    kind=one_of(
+        AUTO, *(name for name, each in METRICS.items() if each.has_means or each.on_sphere)
+    ),
+)
+AXIS_ORDER = Option(
+    "axis_order",
+    one_of("lat-lon", "lon-lat"),
+    "which of two features is the latitude, where their names do not say",
+    for_points=True,
 )
 SCALE = Option(
     "scale",
@@ -58,14 +67,15 @@ THREADS = Option("threads", whole_number(1, 4096), "how many cores to use; defau
 EPS = Option(
     "eps",
     Kind(
-        "a number from 1e-150 to 1e+150, or under haversine a length such as 250m, 70km or 2mi",
+        "a number from 1e-150 to 1e+150, or for places a length such as 250m, 70km or 2mi",
         with_unit(number(1e-150, 1e150), quantities.metres),
         "X",
         "float | str",
     ),
-    "rows at most this far apart are neighbours; under haversine with m, km or mi; "
+    "rows at most this far apart are neighbours; for places with m, km or mi; "
     "`cardume suggest-eps` proposes one",
     required=True,
+    is_length=True,
 )
 K = Option(
     "k",

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import METRIC, SEED
+from cardume.options.settings import MetricSettings, setting
+from cardume.options.shared import SEED
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreSettings(MethodSettings):
+class ScoreSettings(MetricSettings):
     """The settings of the scores. The metric and scaling should be those of the clustering."""
 
-    metric: str = setting(METRIC)
     seed: int = setting(SEED)

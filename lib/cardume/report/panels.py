@@ -43,7 +43,7 @@ def key_statistics(summary: Mapping[str, Any], headline: Mapping[str, str]) -> d
 def sizes(legend: Legend) -> Iterator[Panel]:
     """Yield the panel of cluster sizes: a bar for each, or for many a log-log curve by rank."""
     ordered = legend.sizes[legend.by_size][: np.count_nonzero(legend.sizes)]
-    if not len(ordered):
+    if len(ordered) < 2:
         return
     most, median, least = (
         format_size(size) for size in (ordered[0], np.median(ordered), ordered[-1])
@@ -61,9 +61,7 @@ def sizes(legend: Legend) -> Iterator[Panel]:
         up = Axis("size", ordered[-1] / 2, ordered[0] * 2, logarithmic=True)
         chart = Chart(across, up).line(ranks, ordered[ranks - 1])
         for rank, cluster in enumerate(legend.featured.tolist()):
-            chart.dots.append(
-                chart.mark(rank + 1, ordered[rank], legend.colour(cluster), legend.title(cluster))
-            )
+            chart.dot(rank + 1, ordered[rank], legend.colour(cluster), legend.title(cluster))
     yield Panel("Cluster sizes", note, chart)
 
 
@@ -120,7 +118,7 @@ def graph_of_clusters(summary: Mapping[str, Any], legend: Legend) -> Iterator[Pa
         return
     angles = 2 * np.pi * np.arange(len(counts)) / len(counts)
     x, y = -np.cos(angles), np.sin(angles)
-    chart = Chart(Axis("clusters", -1.9, 1.9, named=((0, ""),)), Axis("", -1.2, 1.2), aspect=1.6)
+    chart = Chart(Axis("", -1.9, 1.9, named=()), Axis("", -1.2, 1.3, named=()))
     links = sorted(
         ((counts[a][b], a, b) for a, b in combinations(range(len(counts)), 2) if counts[a][b]),
         reverse=True,
@@ -129,8 +127,7 @@ def graph_of_clusters(summary: Mapping[str, Any], legend: Legend) -> Iterator[Pa
         chart.line(x[[a, b]], y[[a, b]], 0.4 + 5 * count / links[0][0])
     for cluster in range(len(counts)):
         colour = legend.colour(cluster)
-        chart.dots.append(chart.mark(x[cluster], y[cluster], colour, legend.title(cluster)))
-        chart.badges.append(chart.mark(x[cluster], y[cluster], colour, str(cluster)))
+        chart.dot(x[cluster], y[cluster], colour, legend.title(cluster), str(cluster))
     within = sum(row[at] for at, row in enumerate(counts))
     between = sum(link[0] for link in links)
     which = "the clusters"

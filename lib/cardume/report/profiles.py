@@ -6,8 +6,6 @@ import numpy as np
 
 from cardume.charts.chart import format_size, spelled
 from cardume.charts.legend import Legend
-from cardume.metrics import Metric
-from cardume.numeric.arrays import Floats
 from cardume.report.sample import ReportSample
 
 _MAX_TRAITS = 6
@@ -35,17 +33,13 @@ class Profile(NamedTuple):
     traits: list[Trait]
 
 
-def profile_clusters(sample: ReportSample, legend: Legend, metric: Metric) -> list[Profile]:
+def profile_clusters(sample: ReportSample, legend: Legend) -> list[Profile]:
     """Return a profile of each featured cluster.
 
     If there are many features, it shows those whose means lie the most standard deviations from the
     overall means.
     """
     features, means = sample.features, sample.means
-    if metric.is_geographic:  # longitudes as offsets, which do not jump at the antimeridian
-        features, means = (
-            _relative_to_meridian(values, means[-1, 1]) for values in (features, means)
-        )
     size = abs(features).max(axis=0) + 1e-300
     deviations = (features / size).std(axis=0) * size
     low, high = np.quantile(features[:: len(features) // 50_000 + 1], [0.005, 0.995], axis=0)
@@ -85,11 +79,6 @@ def profile_clusters(sample: ReportSample, legend: Legend, metric: Metric) -> li
         caption = f"{format_size(weight)} · {share}"
         profiles.append(Profile(legend.title(cluster), legend.colour(cluster), caption, traits))
     return profiles
-
-
-def _relative_to_meridian(degrees: Floats, meridian: float) -> Floats:
-    """Return the (n, 2) latitudes and longitudes, with the longitudes measured from `meridian`."""
-    return np.column_stack([degrees[:, 0], (degrees[:, 1] - meridian + 180) % 360 - 180])
 
 
 def _verdict(deviations: float) -> str:

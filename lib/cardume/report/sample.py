@@ -10,7 +10,7 @@ from cardume.data.cluster_stats import ClusterStats, Members, describe
 from cardume.data.tiling import random_rows
 from cardume.numeric.arrays import Floats, Ints
 
-_MAX_SAMPLE_ROWS = 400_000
+_MAX_SAMPLE_ROWS = 180_000
 _MAX_SAMPLE_VALUES = 4_000_000
 
 

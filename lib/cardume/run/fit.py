@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from cardume.data.graph.edge_list import read_graph
+from cardume.data.places import settled
 from cardume.data.sources import EdgeSource, PointSource, Table
 from cardume.data.validation import check_row_count
 from cardume.engine.scope import cache_scope
@@ -97,7 +98,8 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
 
 def _fit_points(request: FitRequest[Any], table: Table, context: FitContext) -> Clustering:
     """Cluster the rows, a group at a time if the method knows nothing of groups."""
-    method, settings = request.method, request.settings
+    method = request.method
+    settings = settled(request.settings, table.layout.metric, table.layout.crs)
     earlier = request.previous.fitted.model if request.previous else None
     if table.layout.keys and not method.knows_groups:
         return fit_groups(method, table, settings, context, earlier)

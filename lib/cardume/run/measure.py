@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cardume.data.places import settled
 from cardume.data.sources import PointSource
 from cardume.data.validation import refuse_invalid_rows
 from cardume.engine.scope import cache_scope
@@ -26,7 +27,8 @@ def evaluate(
     """Score the labels of a source. A row that has no label need not have valid features."""
     timer, on_invalid = timer or Timer(), ON_INVALID.check(on_invalid)
     with cache_scope():
-        rows = read_points(source, "keep", timer, min_rows).rows
+        table = read_points(source, "keep", timer, min_rows)
+        rows, settings = table.rows, settled(settings, table.layout.metric, table.layout.crs)
         if rows.invalid and on_invalid == "error":
             found = rows.blocks.flat_map(lambda block: labelled_invalid_rows(block).invalid_rows())
             refuse_invalid_rows(found.collect())
@@ -45,6 +47,7 @@ def suggest_eps(
     timer = timer or Timer()
     with cache_scope():
         table = read_points(source, ON_INVALID.check(on_invalid), timer, min_rows)
+        settings = settled(settings, table.layout.metric, table.layout.crs)
         with timer.phase("measure", f"measuring sampled rows against all {table.rows.count:,}"):
             rows = gathered_if_small(table.rows, settings.partitions)
             found = find_knee(rows, table.layout, settings)

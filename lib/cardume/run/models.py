@@ -37,6 +37,24 @@ class FittedModel:
     features: list[str]
     time_and_keys: TimeAndKeyColumns = NO_TIME_OR_KEYS
     numbers: Numbers | None = None  # unless each cluster's number is its position
+    longitude_first: bool = False  # whether the input had that order; `features` never has
+    crs: str | None = None  # the name of the points' coordinate system, if they had one
+
+    @classmethod
+    def of(
+        cls, method: Method[Any], model: Model, layout: Layout, numbers: Numbers | None
+    ) -> FittedModel:
+        """Return a model that was fitted on rows of this layout."""
+        crs = layout.crs.name if layout.crs else None
+        return cls(
+            method,
+            model,
+            list(layout.names),
+            layout.time_and_keys,
+            numbers,
+            layout.longitude_first,
+            crs,
+        )
 
     @property
     def numbering(self) -> Numbers:
@@ -54,16 +72,31 @@ class FittedModel:
         for option in ("time", "group_by"):
             if getattr(given, option) and not getattr(fitted, option):
                 raise InputError(f"the model was trained without {spell(option)}")
+        features = model_features(given.features or self.features, self.features)
+        axis_order = given.axis_order
+        if len(self.features) == 1 == len(features):
+            axis_order = axis_order or ("lon-lat" if self.longitude_first else "lat-lon")
+        elif features == self.features:
+            axis_order = "lat-lon"
         columns = replace(
             given,
-            features=model_features(given.features or self.features, self.features),
+            features=features,
+            axis_order=axis_order,
             weight=None,
             group_by=given.group_by or fitted.group_by or None,
             time=given.time or fitted.time,
             date_order=given.date_order or fitted.date_order,
         )
         layout = table.find(columns, self.model.space.metric, self.model.time_eps)
+        self.check_crs(layout)
         return layout.for_model(self.features, self.model.dimensions, fitted)
+
+    def check_crs(self, layout: Layout) -> None:
+        """Raise if the rows' points are known to be in another coordinate system than the model's."""
+        if self.crs and layout.crs and layout.crs.name != self.crs:
+            raise InputError(
+                f"the model's points are in {self.crs}, and the input's in {layout.crs.name}"
+            )
 
     def save(self, folder: ModelFolder) -> None:
         """Write the model's own files, and last `model.json`."""
@@ -71,6 +104,8 @@ class FittedModel:
             "format_version": FORMAT_VERSION,
             "method": self.method.name,
             "features": self.features,
+            "longitude_first": self.longitude_first,
+            "crs": self.crs,
             **self.time_and_keys._asdict(),
             **self.model.space.description(),
             **self.model.save(folder),
@@ -102,7 +137,15 @@ class FittedModel:
             if "next_number" in description:
                 of_positions = np.array(folder.read_table(_NUMBERS)["number"])
                 numbers = Numbers(of_positions, description["next_number"])
-            return cls(method, model, description["features"], time_and_keys, numbers)
+            return cls(
+                method,
+                model,
+                description["features"],
+                time_and_keys,
+                numbers,
+                description.get("longitude_first", False),
+                description.get("crs"),
+            )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read the model in {folder.uri}: {error}") from error
 

@@ -55,6 +55,7 @@ class Previous:
     def check(self, layout: Layout) -> None:
         """Raise unless the model can label rows that have this layout."""
         model, then, now = self.fitted.model, self.fitted.time_and_keys, layout.time_and_keys
+        self.fitted.check_crs(layout)
         compared = {
             "the features": (self.fitted.features, layout.names),
             "the metric": ([model.space.metric.name], [layout.metric.name]),

@@ -76,6 +76,4 @@ class Result:
         model, layout = self.clustering.model(), self.table.layout
         if model is None:
             raise InputError(f"this run of {self.method.name} has no model for new rows")
-        return FittedModel(
-            self.method, model, list(layout.names), layout.time_and_keys, self.numbers
-        )
+        return FittedModel.of(self.method, model, layout, self.numbers)

@@ -14,8 +14,8 @@ from cardume.errors import InputError
 from cardume.numeric.arrays import Flags, Floats
 from cardume.numeric.jit import helper, kernel
 from cardume.numeric.parallel import over_ranges
+from cardume.quantities import EARTH_RADIUS
 
-EARTH_RADIUS = 6_371_008.8  # metres, the mean
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
 _COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(9, 0, -1))
 _WORDS = {

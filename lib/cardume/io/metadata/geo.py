@@ -6,11 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from cardume.data.places import WGS_84, Crs
 from cardume.errors import InputError
 from cardume.io.metadata import geometry
 
 KEY = b"geo"
-_DEFAULT_CRS = "OGC:CRS84"
+DEFAULT_CRS = "OGC:CRS84"
 
 
 def updated(schema: pa.Schema, sources: Sequence[pa.Schema]) -> bytes | None:
@@ -34,9 +35,9 @@ def refuse_mixed_crs(schemas: Mapping[str, pa.Schema]) -> None:
     """Raise if a geometry column's coordinates mean different things in two files, given by URI."""
     seen: dict[tuple[str, str], tuple[str, Any]] = {}
     for uri, schema in schemas.items():
-        for name, column in _geometry_columns(schema).items():
+        for name, column in geometry_columns(schema).items():
             meaning = {
-                "CRS": _identify(column.get("crs", _DEFAULT_CRS)),
+                "CRS": _identify(column.get("crs", DEFAULT_CRS)),
                 "epoch": column.get("epoch"),
                 "edges": column.get("edges", "planar"),
                 "encoding": column.get("encoding"),
@@ -58,7 +59,7 @@ def _parse(schema: pa.Schema) -> dict[str, Any] | None:
     return found if isinstance(found, dict) and isinstance(found.get("columns"), dict) else None
 
 
-def _geometry_columns(schema: pa.Schema) -> dict[str, Any]:
+def geometry_columns(schema: pa.Schema) -> dict[str, Any]:
     """Return each geometry column's description, from GeoParquet or else from its Parquet type."""
     typed = {
         field.name: {"encoding": "WKB"} | json.loads(field.metadata[geometry.KEY])
@@ -87,8 +88,20 @@ def _identify(crs: Any) -> Any:
     if isinstance(crs, dict) and "id" in crs:
         crs = "{authority}:{code}".format(**crs["id"])
     # GeoParquet always puts the longitude first, which is all that tells these two apart.
-    return _DEFAULT_CRS if crs == "EPSG:4326" else crs
+    return DEFAULT_CRS if crs == "EPSG:4326" else crs
 
 
 def _shown(value: Any) -> str:
     return str(value.get("name") if isinstance(value, dict) else value or "unknown")
+
+
+def of_polygons(column: str, crs: Crs | None) -> dict[bytes, str]:
+    """Return the metadata of a table with one column of polygons in WKB. `crs` is None if unknown."""
+    described: dict[str, Any] = {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"]}
+    if crs != WGS_84:
+        described["crs"] = json.loads(crs.projjson) if crs and crs.projjson else None
+    return {
+        KEY: json.dumps(
+            {"version": "1.1.0", "primary_column": column, "columns": {column: described}}
+        )
+    }

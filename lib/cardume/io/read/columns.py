@@ -5,6 +5,7 @@
 spells them.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -16,10 +17,11 @@ from cardume.data.arrow_types import is_array, is_number, is_sortable, sql_name
 from cardume.data.layout import Layout
 from cardume.data.names import normalise_name, position_of, split_terms
 from cardume.data.number_format import NumberFormat
+from cardume.data.places import Crs, are_latitude_and_longitude, read_crs
 from cardume.data.times import TimeParser
 from cardume.errors import InputError
-from cardume.io.read.fields import is_unlisted
-from cardume.metrics import DEFAULT_METRIC, Metric
+from cardume.io.read.fields import geometry_of, is_unlisted
+from cardume.io.read.points import refuse_other_shapes
 from cardume.spelling import spell
 
 _MAX_LISTED = 30  # column names in an error message
@@ -33,7 +35,6 @@ def find_features(
     schema: pa.Schema,
     wanted: Sequence[str] | None,
     number_formats: Mapping[int, NumberFormat],
-    metric: Metric = DEFAULT_METRIC,
     weight: str | None = None,
 ) -> Layout:
     """Return the layout of the feature and weight columns. `wanted` has names, lists and globs."""
@@ -45,6 +46,7 @@ def find_features(
     if not wanted:
         raise InputError(f"{spell('features')} is required; {_numeric_hint(schema, usable)}")
     terms = [term for value in wanted for term in split_terms(value, schema.names)]
+    terms = [each for term in terms for each in _coordinates_if_points(term, schema)]
     found = (position for term in terms for position in _match_numeric(term, schema, usable))
     positions = tuple(dict.fromkeys(found))
     if not positions:
@@ -54,14 +56,44 @@ def find_features(
         raise InputError(f"the array column {arrays[0]!r} must be the only feature")
     names = tuple(schema.names[position] for position in positions)
     dimensions = 0 if arrays else len(names)  # an array's length is not known until it is read
-    metric.check_features(dimensions, names)
     scalars = [at for at in usable if not is_array(schema.field(at).type)]
     weights = _match_numeric(weight, schema, scalars) if weight else []
     if len(weights) > 1:
         raise InputError(f"the weight must be one column, and {weight!r} matches {len(weights)}")
     text = {at: number_formats[at] for at in (*positions, *weights) if at in number_formats}
     weight_column = (schema.names[weights[0]], weights[0]) if weights else None
-    return Layout(names, positions, bool(arrays), dimensions, text, metric, weight_column)
+    return Layout(
+        names,
+        positions,
+        bool(arrays),
+        dimensions,
+        text,
+        weight=weight_column,
+        crs=_crs_of(schema, positions),
+    )
+
+
+def _coordinates_if_points(term: str, schema: pa.Schema) -> list[str]:
+    """Return the names of the two coordinates if the term names a column of points, or else the term."""
+    position = position_of(term, schema.names)
+    field = None if position is None else schema.field(position)
+    if field is None or is_number(field.type) or not (described := geometry_of(field)):
+        return [term]
+    refuse_other_shapes(field.name, described, field.type)
+    crs = read_crs(json.dumps(described["crs"]))
+    return [f"{field.name}.{axis}" for axis in (("lat", "lon") if crs and not crs.metres else "xy")]
+
+
+def _crs_of(schema: pa.Schema, positions: Sequence[int]) -> Crs | None:
+    """Return the coordinate system of the features, if they are the two coordinates of some points."""
+    first, *others = (geometry_of(schema.field(at)) for at in positions[:3])
+    crs = read_crs(json.dumps(first["crs"])) if first and others == [first] else None
+    names = [schema.names[at] for at in positions]
+    if crs and crs.metres and are_latitude_and_longitude(names):
+        raise InputError(
+            f"{' and '.join(names)} are wanted, but the points are in {crs.name}, a flat map"
+        )
+    return crs
 
 
 def with_keys(layout: Layout, schema: pa.Schema, wanted: Sequence[str] | None) -> Layout:
@@ -174,7 +206,7 @@ def refuse_clashes(names: Sequence[str], added: Sequence[str], remedy: str) -> N
 
 def matches_glob(field: pa.Field, term: str) -> bool:
     """Return whether the glob matches the column. Only one with a dot reaches into structs."""
-    is_within_reach = "." in term or not is_unlisted(field)
+    is_within_reach = ("." in term or not is_unlisted(field)) and not geometry_of(field)
     return is_within_reach and fnmatchcase(normalise_name(field.name), normalise_name(term))
 
 
@@ -199,7 +231,7 @@ def _match_numeric(term: str, schema: pa.Schema, usable: Sequence[int]) -> list[
 
 def _numeric_hint(schema: pa.Schema, usable: Sequence[int]) -> str:
     """Return the end of an error message, which lists the numeric columns."""
-    names = [repr(schema.names[position]) for position in usable]
+    names = [repr(schema.names[at]) for at in usable if not geometry_of(schema.field(at))]
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
     listing = ", ".join(names[:_MAX_LISTED]) + more
     return f"the numeric columns are {listing}" if names else "the input has no numeric column"

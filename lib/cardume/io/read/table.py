@@ -11,6 +11,7 @@ import pyarrow as pa
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name, split_terms
 from cardume.data.number_format import NumberFormat, marker_values
+from cardume.data.places import choose_metric
 from cardume.data.sources import EdgeSource, Table
 from cardume.data.times import check_time_options
 from cardume.engine.dataset import Dataset
@@ -18,6 +19,7 @@ from cardume.io.read import columns as finding
 from cardume.io.read.fields import Fields
 from cardume.io.read.text.dialect import HEAD_LINES, ReadOptions, find_number_formats
 from cardume.metrics import Metric
+from cardume.options.settings import MethodSettings
 
 Opened = TypeVar("Opened", bound="InputTable")
 
@@ -55,12 +57,20 @@ class InputTable(ABC):
     def head(self, positions: Sequence[int], rows: int) -> pa.Table:
         """Return these fields of the first rows, at the driver."""
 
-    def find(self, columns: Columns, metric: Metric, time_eps: float | str | None = None) -> Layout:
-        """Find the columns that the user names, and check that they can serve."""
+    def find(
+        self, columns: Columns, metric: Metric | MethodSettings, time_eps: float | str | None = None
+    ) -> Layout:
+        """Find the columns that the user names, and check that they can serve.
+
+        Given settings in place of a metric, this chooses the one that they and the features call for.
+        """
         schema = self.fields.schema
         formats = self.number_formats
         check_time_options(columns.time, time_eps)
-        layout = finding.find_features(schema, columns.features, formats, metric, columns.weight)
+        layout = finding.find_features(schema, columns.features, formats, columns.weight)
+        if not isinstance(metric, Metric):
+            metric = choose_metric(metric, layout.names, layout.crs)
+        layout = layout.with_metric(metric, columns.axis_order)
         layout = finding.with_keys(layout, schema, columns.group_by)
         dated = isinstance(time_eps, str)
         layout = finding.with_time(layout, schema, formats, columns.time, dated, columns.date_order)

@@ -7,10 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
 from pyspark.sql import types as sql_types
 from pyspark.sql.types import StructType
 
 from cardume.data.arrow_blocks import ArrowBlock
+from cardume.data.arrow_types import is_number
 from cardume.data.blocks import Block, Place
 from cardume.data.layout import NO_FEATURES, Layout
 from cardume.engine.dataset import Dataset, T
@@ -20,7 +22,7 @@ from cardume.engine.spark.overrides import overridden
 from cardume.engine.spark.session import task_slots
 from cardume.errors import InputError
 from cardume.io.read.batching import large_batches
-from cardume.io.read.fields import Fields
+from cardume.io.read.fields import COORDINATE, Fields, X, Y
 from cardume.io.read.held import Check, HeldTable, Placed, Report
 from cardume.io.read.table import first_rows
 from cardume.io.read.text.dialect import ReadOptions
@@ -106,8 +108,10 @@ class SparkTable(HeldTable):
 
         The table must be `narrowed`.
         """
+        fields = self.fields.select(range(len(self.schema)))
 
         def checked(batch: pa.RecordBatch) -> Block:
+            batch = fields.extract(batch)
             block = ArrowBlock(batch, layout)
             settled = settle([validate(block)], layout, on_invalid)
             return block if settled == layout else ArrowBlock(batch, settled)
@@ -115,11 +119,18 @@ class SparkTable(HeldTable):
         return self._batches(partial(large_batches, layout=layout), repeatable=False).map(checked)
 
     def column(self, frame: DataFrame, position: int) -> Column:
-        """Return a field as a column of `frame`, which is this table under any unique names."""
+        """Return a field as a column of `frame`, which is this table under any unique names.
+
+        For a coordinate, which only Python can read, it is the points as WKB or as GeoArrow has them.
+        """
         first, *inner = self.fields.paths[position]
         column = frame[quoted(frame.columns[first])]
         kind: Any = frame.schema[first].dataType
         for at in inner:
+            if at in (X, Y):
+                if kind.typeName() in ("geometry", "geography"):
+                    return sql.call_function("st_asbinary", column)
+                return column.getField("xy"[at == Y]) if isinstance(kind, StructType) else column
             column, kind = column.getField(kind[at].name), kind[at].dataType
         return column
 
@@ -130,7 +141,14 @@ class SparkTable(HeldTable):
         plain = with_plain_names(self.frame)
         names = self.fields.select(positions).schema.names
         frame = plain.select([self.column(plain, at) for at in positions]).toDF(*names)
-        table = replace(self, schema=to_arrow_schema(frame.schema), frame=frame, number_formats={})
+        schema = to_arrow_schema(frame.schema)
+        for at, (*_, last) in enumerate(self.fields.select(positions).paths):
+            if last in (X, Y) and not is_number(schema.types[at]):
+                field = schema.field(at)
+                schema = schema.set(
+                    at, field.with_metadata(field.metadata | {COORDINATE: str(last)})
+                )
+        table = replace(self, schema=schema, frame=frame, number_formats={})
         return table, table.fields.select(range(len(positions)))
 
     def _batches(

@@ -70,7 +70,10 @@ def prepared(
     with timer.phase("scale", f"measuring {rows.count:,} rows"):
         space = fit_space(rows, settings.distance, settings.scale)
     with open_weighted_points(
-        rows, lambda block: space.embed(block.points), settings.partitions
+        rows,
+        lambda block: space.embed(block.points),
+        settings.partitions,
+        space.metric.axes(rows.dimensions),
     ) as all_points:
         problem = Problem(all_points, ks[-1], settings, least_sample=least_sample)
         yield Prepared(space, problem, ks, None if given is None else space.embed(given))

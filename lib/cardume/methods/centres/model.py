@@ -43,12 +43,12 @@ class CentreModel(HeldModel):
     @property
     def centers(self) -> Floats:
         """Return the (k, d) centres in the input's units."""
-        return self.space.restore(self.points)
+        return self.space.metric.centres(self.space.restore(self.points))
 
     @property
     def dimensions(self) -> int:
         """Return the number of features."""
-        return self.centers.shape[1]
+        return 2 if self.space.metric.is_geographic else self.points.shape[1]
 
     @property
     def values(self) -> ClusterValues:
@@ -63,6 +63,7 @@ class CentreModel(HeldModel):
         distances = apart = self.space.metric.from_squares(squares)
         if self.space.metric.is_angular:
             distances = np.where(points.any(axis=1), distances, 1.0)  # scaling can leave zeros
+        if self.space.metric.on_sphere:
             apart = np.sqrt(squares)
         return {"cluster": labels, "distance": distances, "apart": apart}
 

@@ -5,23 +5,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cardume.charts.chart import ALERT, Chart, Panel
-from cardume.charts.common import curve_chart, pluralise
+from cardume.charts.common import curve_chart, has_moved, pluralise
 
 
 def iterations_panel(
     summary: Mapping[str, Any], title: str, label: str, values: list[float]
-) -> Panel:
-    """Return a chart of one value per iteration, with a mark wherever clusters were repaired."""
+) -> Iterator[Panel]:
+    """Yield a chart of one value per iteration, with a mark at each repair, unless it is flat."""
+    if not (has_moved(values) or summary["repairs"]):
+        return
     chart = curve_chart("iteration", range(len(values)), label, values)
     repairs = summary["repairs"]
     for iteration, count in Counter(repair["iteration"] for repair in repairs).items():
         at = max(iteration - 1, 0)
-        chart.dots.append(chart.mark(at, values[at], ALERT, f"{count:,} repaired"))
+        chart.dot(at, values[at], ALERT, f"{count:,} repaired")
     chart.key = {"clusters repaired": ALERT} if repairs else {}
     note = "Converged" if summary["converged"] else "Stopped"
     note += f" after {pluralise(summary['iterations'], 'iteration')}"
     note += f", with {pluralise(len(repairs), 'repair')}."
-    return Panel(f"{title} by iteration", note, chart)
+    yield Panel(f"{title} by iteration", note, chart)
 
 
 def sweep_panels(
@@ -47,6 +49,6 @@ def _sweep_chart(summary: Mapping[str, Any], score: str, label: str) -> Chart:
     if not values:
         values = {picked: 0}
     chart = curve_chart("k", list(values), label, list(values.values()))
-    chart.dots.append(chart.mark(picked, values[picked], ALERT, "picked"))
+    chart.dot(picked, values[picked], ALERT, "picked")
     chart.key = {"picked": ALERT}
     return chart

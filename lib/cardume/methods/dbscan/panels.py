@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cardume import quantities
-from cardume.charts.chart import ACCENT, ALERT, MUTED, Axis, Chart, Panel
+from cardume.charts.chart import ACCENT, MUTED, Axis, Chart, Panel
 from cardume.charts.common import bar_chart
 from cardume.charts.view import Aggregation, ReportRows, ReportView
 from cardume.data.tiling import sample_points
@@ -28,10 +28,10 @@ _NEIGHBOUR_VALUES = 1_000_000
 
 
 def dbscan_panels(view: ReportView) -> Iterator[Panel]:
-    """Yield the k-distance curve, if it was measured, and the tiles."""
+    """Yield the k-distance curve, if it was measured, and the tiles, if there were several."""
     if view.measured is not None and np.isfinite(view.measured).any():
         yield _k_distances(view.summary["parameters"], view.measured)
-    if tiles := view.summary["tiles"]:
+    if len(tiles := view.summary["tiles"]) > 1:
         yield _tiles(tiles, view.summary["crowd_rows"])
 
 
@@ -79,7 +79,7 @@ def _k_distances(parameters: Mapping[str, Any], distances: np.ndarray) -> Panel:
     label = "distance, m" if isinstance(spelled_eps, str) else "distance"
     chart = Chart(Axis("rows, from the densest", 0, 100, unit="%"), Axis(label, 0, top))
     chart.line(np.linspace(0, 100, len(distances))[: len(finite)], finite.clip(max=10 * top))
-    chart.levels.append(chart.mark(0, eps, ALERT, f"eps {spelled_eps}"))
+    chart.level(eps, f"eps {spelled_eps}")
     note = (
         f"How far a row must reach for {parameters['min_points']:,} points, from "
         f"{len(distances):,} sampled rows. Below the line they are core: "
@@ -107,10 +107,8 @@ def _tiles(tiles: list[Mapping[str, Any]], hotspot_rows: int) -> Panel:
         )
     chart.key = {"its own rows": ACCENT, "halo": MUTED}
     slowest = max(tile["seconds"] for tile in tiles)
-    note = f"One tile held every row, and took {slowest:.2g} s."
-    if len(tiles) > 1:
-        note = f"The heaviest of {len(tiles):,} tiles had {loads.max() / max(loads.mean(), 1):.2f} "
-        note += f"times the mean load. The slowest took {slowest:.2g} s."
+    note = f"The heaviest of {len(tiles):,} tiles had {loads.max() / max(loads.mean(), 1):.2f} "
+    note += f"times the mean load. The slowest took {slowest:.2g} s."
     if hotspot_rows:
         note += f" {hotspot_rows:,} more rows were in hotspots."
     return Panel("Tiles", note, chart)

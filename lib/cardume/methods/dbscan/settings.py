@@ -7,8 +7,8 @@ from typing import Any
 from cardume import quantities
 from cardume.options.kinds import number, whole_number, with_unit
 from cardume.options.option import Kind, Option
-from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import EPS, METRIC, SEED
+from cardume.options.settings import MetricSettings, setting
+from cardume.options.shared import EPS, SEED
 
 MAX_TRIED = 50
 MIN_POINTS = Option(
@@ -37,17 +37,17 @@ TRIED_EPS = Option(
     "eps",
     Kind(f"up to {MAX_TRIED} values, each {EPS.kind.description}", _to_eps_list, "X,Y", "Any"),
     "the values to try, such as 25m,50m,100m; default: the proposal, and four around it",
+    is_length=True,
 )
 ROLES = ("noise", "border", "core")
 LABEL_TYPES = {"cluster": "int32", "role": "int8"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class DensitySettings(MethodSettings):
+class DensitySettings(MetricSettings):
     """What makes a row core, apart from eps."""
 
     min_points: int = setting(MIN_POINTS)
-    metric: str = setting(METRIC)
     time_eps: Any = setting(TIME_EPS)  # once checked, a number, text with a unit, or None
 
 
@@ -57,9 +57,6 @@ class DBSCANSettings(DensitySettings):
 
     eps: float | str = setting(EPS)
 
-    def check(self) -> None:
-        self.distance.parse_length(self.eps)
-
 
 @dataclass(frozen=True, kw_only=True)
 class SuggestSettings(DensitySettings):
@@ -67,7 +64,3 @@ class SuggestSettings(DensitySettings):
 
     eps: Any = setting(TRIED_EPS)  # once checked, a list or None
     seed: int = setting(SEED)
-
-    def check(self) -> None:
-        for eps in self.eps or ():
-            self.distance.parse_length(eps)

@@ -14,7 +14,8 @@ def condensed_tree(view: ReportView) -> Iterator[Panel]:
         return
     lengths = [branch[end] for branch in branches for end in ("from", "to") if branch[end] > 0]
     foot = min(lengths) / 1.5
-    across = Axis("rows", 0, branches[0]["rows"], whole=True)
+    rows = branches[0]["rows"]
+    across = Axis("rows", 0, rows, whole=True)
     chart = Chart(across, Axis("distance", foot, max(lengths) * 1.2, logarithmic=True))
     next_start: dict[int | None, int] = {None: 0}  # by parent, where its next child's bar begins
     for at, branch in enumerate(branches):
@@ -24,7 +25,7 @@ def condensed_tree(view: ReportView) -> Iterator[Panel]:
         next_start[branch["parent"]] = start + branch["rows"]
         colour = MUTED if cluster is None else legend.colour(cluster)
         name = "" if cluster is None else f"{legend.title(cluster)}: "
-        gap = min(branch["rows"] / 5, across.high / 400)
+        gap = min(branch["rows"] / 5, rows / 400)
         chart.bar(
             (start + gap, start + branch["rows"] - gap),
             (max(branch["to"], foot), branch["from"]),

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from cardume import quantities
 from cardume.options.kinds import SWITCH, number, one_of, whole_number, with_unit
 from cardume.options.option import Option
-from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import EPS, METRIC
+from cardume.options.settings import MetricSettings, setting
+from cardume.options.shared import EPS
 
 MIN_CLUSTER_SIZE = Option("min_cluster_size", whole_number(2), "the fewest rows in a cluster", 5)
 CORE_POINTS = Option(
@@ -25,9 +25,10 @@ SELECTION_EPS = Option(
     replace(
         EPS.kind,
         convert=with_unit(number(0, 1e150), quantities.metres),
-        description="a number from 0 to 1e+150, or under haversine a length such as 250m",
+        description="a number from 0 to 1e+150, or for places a length such as 250m",
     ),
     "never part two clusters that are closer than this",
+    is_length=True,
 )
 ALLOW_SINGLE_CLUSTER = Option(
     "allow_single_cluster", SWITCH, "let the root of the tree be the only cluster", False
@@ -35,7 +36,7 @@ ALLOW_SINGLE_CLUSTER = Option(
 
 
 @dataclass(frozen=True, kw_only=True)
-class HDBSCANSettings(MethodSettings):
+class HDBSCANSettings(MetricSettings):
     """The settings of HDBSCAN."""
 
     min_cluster_size: int = setting(MIN_CLUSTER_SIZE)
@@ -43,10 +44,6 @@ class HDBSCANSettings(MethodSettings):
     selection: str = setting(SELECTION)
     selection_eps: float | str | None = setting(SELECTION_EPS)
     allow_single_cluster: bool = setting(ALLOW_SINGLE_CLUSTER)
-    metric: str = setting(METRIC)
-
-    def check(self) -> None:
-        self.selection_length  # noqa: B018  # which raises if its unit does not suit the metric
 
     @property
     def selection_length(self) -> float:

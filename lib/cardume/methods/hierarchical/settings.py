@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cardume.errors import InputError
 from cardume.options.kinds import number, one_of, whole_number
 from cardume.options.option import Option
-from cardume.options.settings import MethodSettings, Settings, setting
-from cardume.options.shared import CUT_K, METRIC, SEED
+from cardume.options.settings import MetricSettings, Settings, setting
+from cardume.options.shared import CUT_K, SEED
 from cardume.spelling import spell
 
 LINKAGE = Option(
@@ -19,6 +19,7 @@ HEIGHT = Option(
     "height",
     number(0, 1e300),
     "in place of k, cut the tree above this height; under haversine, metres",
+    is_length=True,
 )
 MICRO_CLUSTERS = Option(
     "micro_clusters",
@@ -39,18 +40,21 @@ class CutSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HierarchicalSettings(CutSettings, MethodSettings):
+class HierarchicalSettings(CutSettings, MetricSettings):
     """The settings of a linkage, and of its cut."""
 
     linkage: str | None = setting(LINKAGE)
     micro_clusters: int | None = setting(MICRO_CLUSTERS)
-    metric: str = setting(METRIC)
     seed: int = setting(SEED)
 
     @property
     def averages_points(self) -> bool:
         """Return whether the linkage takes means of points, which not every metric or input allows."""
         return self.linkage in ("ward", "divisive")
+
+    @property
+    def suits_the_globe(self) -> bool:
+        return super().suits_the_globe and self.linkage is not None and not self.averages_points
 
     def check(self) -> None:
         super().check()

@@ -56,8 +56,9 @@ def find_centres(rows: Rows, settings: KMeansSettings, context: FitContext) -> C
         if context.keep_model:
             rms_distances = np.sqrt(sums.costs / np.maximum(sums.weights, 1e-300))
             model = with_radii(model, problem.all_points, rms_distances)
-    statistics = _statistics(solution) | sweep_statistics
-    return CentreFit(model, sums.rows, sums.weights, {"sse": sums.costs}, statistics)
+    area = space.metric.unit**2  # on the globe, errors are given in square metres
+    statistics = _statistics(solution, area) | sweep_statistics
+    return CentreFit(model, sums.rows, sums.weights, {"sse": sums.costs * area}, statistics)
 
 
 def _solve(given: Floats | None, timer: Timer, problem: Problem[KMeansSettings]) -> Solution:
@@ -91,7 +92,11 @@ def _score(problem: Problem[KMeansSettings], solution: Solution) -> dict[str, An
     validation = validation_sample(problem.sample)
     labels = nearest_centres(validation.points, solution.centres)[0]
     scores = geometric_scores(validation, labels, problem.settings.distance)
-    return {"sse": solution.sums.sse, "iterations": len(solution.errors), **scores}
+    return {
+        "sse": solution.sums.sse * problem.settings.distance.unit**2,
+        "iterations": len(solution.errors),
+        **scores,
+    }
 
 
 def _pick(
@@ -106,12 +111,12 @@ def _pick(
     return pick_by_silhouette(sweep, validation, labels_of, problem.settings.distance)
 
 
-def _statistics(solution: Solution) -> dict[str, Any]:
+def _statistics(solution: Solution, area: float) -> dict[str, Any]:
     return {
-        "sse": solution.sums.sse,
+        "sse": solution.sums.sse * area,
         "iterations": len(solution.errors),
         "converged": solution.converged,
         "empty_clusters": int(np.sum(solution.sums.rows == 0)),
-        "errors": solution.errors,
+        "errors": [error * area for error in solution.errors],
         "repairs": [repair._asdict() for repair in solution.repairs],
     }

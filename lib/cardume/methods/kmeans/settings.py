@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cardume.methods.centres.settings import CentreSettings
 from cardume.options.kinds import number, one_of, whole_number
 from cardume.options.option import Option
-from cardume.options.settings import setting
+from cardume.options.settings import MetricSettings, setting
 from cardume.options.shared import MAX_ITER, MEANS_METRIC
 
 INIT = Option(
@@ -53,7 +53,7 @@ BATCH_SIZE = Option(
 
 
 @dataclass(frozen=True, kw_only=True)
-class KMeansSettings(CentreSettings):
+class KMeansSettings(CentreSettings, MetricSettings):
     """The settings of k-means."""
 
     init: str = setting(INIT)

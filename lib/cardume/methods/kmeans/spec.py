@@ -52,7 +52,7 @@ class KMeansMethod(CentreMethod[KMeansSettings]):
         from cardume.methods.centres.panels import iterations_panel, sweep_panels
 
         errors = [*view.summary["errors"], view.summary["sse"]]
-        yield iterations_panel(view.summary, "Error", "sum of squares", errors)
+        yield from iterations_panel(view.summary, "Error", "sum of squares", errors)
         yield from sweep_panels(
             view.summary, ("silhouette", "silhouette"), ("sse", "sum of squares")
         )

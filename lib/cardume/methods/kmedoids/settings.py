@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 from cardume.methods.centres.settings import CentreSettings
-from cardume.options.settings import setting
-from cardume.options.shared import METRIC
+from cardume.options.settings import MetricSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class KMedoidsSettings(CentreSettings):
+class KMedoidsSettings(CentreSettings, MetricSettings):
     """The settings of k-medoids."""
-
-    metric: str = setting(METRIC)

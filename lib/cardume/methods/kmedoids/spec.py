@@ -54,7 +54,7 @@ class KMedoidsMethod(CentreMethod[KMedoidsSettings]):
 
     def panels(self, view: ReportView) -> Iterable[Panel]:
         from cardume.charts.chart import Panel
-        from cardume.charts.common import curve_chart
+        from cardume.charts.common import curve_chart, has_moved
         from cardume.methods.centres.panels import sweep_panels
 
         losses = view.summary["losses"]
@@ -62,9 +62,9 @@ class KMedoidsMethod(CentreMethod[KMedoidsSettings]):
         if view.summary["sampled"]:
             step = "pass over all rows, after a search on a sample"
         note = f"The rows' total distance to their medoids, at each {step}."
-        yield Panel(
-            "Loss by step", note, curve_chart("step", range(len(losses)), "total distance", losses)
-        )
+        if has_moved(losses):
+            chart = curve_chart("step", range(len(losses)), "total distance", losses)
+            yield Panel("Loss by step", note, chart)
         yield from sweep_panels(
             view.summary, ("silhouette", "silhouette"), ("loss", "total distance")
         )

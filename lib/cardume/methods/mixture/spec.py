@@ -55,7 +55,7 @@ class MixtureMethod(CentreMethod[MixtureSettings]):
 
         label = self.headline["log_likelihood"]
         values = [*view.summary["log_likelihoods"], view.summary["log_likelihood"]]
-        yield iterations_panel(view.summary, "Likelihood", label, values)
+        yield from iterations_panel(view.summary, "Likelihood", label, values)
         deciding = ("bic", "BIC")
         if "corrected_bic" in view.summary.get("sweep", [{}])[0]:  # a stored result may lack it
             deciding = ("corrected_bic", "corrected BIC")

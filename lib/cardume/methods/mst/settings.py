@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from cardume.options.kinds import number
 from cardume.options.option import Option
-from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import CUT_K, METRIC
+from cardume.options.settings import MetricSettings, setting
+from cardume.options.shared import CUT_K
 
 CUT_OUTLIERS = Option(
     "cut_outliers",
@@ -15,12 +15,11 @@ CUT_OUTLIERS = Option(
 
 
 @dataclass(frozen=True, kw_only=True)
-class MSTSettings(MethodSettings):
+class MSTSettings(MetricSettings):
     """The settings of a cut of the spanning tree."""
 
     k: int | None = setting(CUT_K)
     cut_outliers: float | None = setting(CUT_OUTLIERS)
-    metric: str = setting(METRIC)
 
     def check(self) -> None:
         self.require_one_of("k", "cut_outliers")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from cardume.errors import InputError
 from cardume.options.kinds import one_of
 from cardume.options.option import Option
-from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import EPS, METRIC, NEIGHBORS, UNWEIGHTED_EDGES
+from cardume.options.settings import MetricSettings, setting
+from cardume.options.shared import EPS, NEIGHBORS, UNWEIGHTED_EDGES
 from cardume.spelling import spell
 
 KIND = Option(
@@ -17,24 +17,22 @@ KIND = Option(
 )
 GRAPH_EPS = replace(
     EPS,
-    help="the longest edge of an epsilon graph; under haversine with m, km or mi",
+    help="the longest edge of an epsilon graph; for places with m, km or mi",
     required=False,
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeighborGraphSettings(MethodSettings):
+class NeighborGraphSettings(MetricSettings):
     """The settings of a neighbour graph."""
 
     kind: str = setting(KIND)
     neighbors: int = setting(NEIGHBORS)
     eps: float | str | None = setting(GRAPH_EPS)
     unweighted: bool = setting(UNWEIGHTED_EDGES)
-    metric: str = setting(METRIC)
 
     def check(self) -> None:
         if (self.kind == "epsilon") != (self.eps is not None):
             raise InputError(
                 f"{spell('kind', 'epsilon')} and {spell('eps')} go together; give both, or neither"
             )
-        self.distance.parse_length(self.eps)

@@ -13,12 +13,12 @@ def eigenvalues(view: ReportView) -> Iterator[Panel]:
     k = summary["clusters"]
     aside = summary["set_aside"]
     ranks = range(1, len(values) + 1)
-    chart = Chart(Axis.around("eigenvalue", ranks, whole=True), Axis.around("value", values))
+    chart = Chart(Axis("eigenvalue", 0.5, len(values) + 0.5, whole=True), Axis("value"))
     chart.line(ranks, values)
     for rank in ranks[:: len(values) // 60 + 1]:
         value = values[rank - 1]
         colour = ALERT if rank <= k else ACCENT
-        chart.dots.append(chart.mark(rank, value, colour, f"{rank}: {value:.6g}"))
+        chart.dot(rank, value, colour, f"{rank}: {value:.6g}")
     chart.key = {"used": ALERT}
     note = f"The smallest of the {summary['parameters']['laplacian']} Laplacian."
     note += " A wide gap after the last one used means clear clusters."

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from cardume.options.kinds import number, one_of, whole_number
 from cardume.options.option import Kind, Option
-from cardume.options.settings import MethodSettings, setting
-from cardume.options.shared import METRIC, NEIGHBORS, SEED, UNWEIGHTED_EDGES
+from cardume.options.settings import MetricSettings, setting
+from cardume.options.shared import NEIGHBORS, SEED, UNWEIGHTED_EDGES
 
 SPECTRAL_K = Option(
     "k",
@@ -34,7 +34,7 @@ REGULARIZATION = Option(
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpectralSettings(MethodSettings):
+class SpectralSettings(MetricSettings):
     """The settings of spectral clustering."""
 
     k: int | str | None = setting(SPECTRAL_K)
@@ -42,7 +42,6 @@ class SpectralSettings(MethodSettings):
     regularization: float | None = setting(REGULARIZATION)
     neighbors: int = setting(NEIGHBORS)
     unweighted: bool = setting(UNWEIGHTED_EDGES)
-    metric: str = setting(METRIC)
     seed: int = setting(SEED)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cardume.charts.chart import ALERT, Axis, Chart, Panel
+from cardume.charts.chart import Axis, Chart, Panel
 from cardume.charts.view import ReportView
 
 
@@ -29,14 +29,14 @@ def dendrogram(view: ReportView) -> Iterator[Panel]:
         branch: (float(at), 0.0) for at, branch in enumerate(branches(count + len(merges) - 1))
     }
     chart = Chart(
-        Axis("the last branches", -1, count, named=((0, ""),)),
+        Axis("the last branches", -1, count, named=()),
         Axis("height", 0, 1.06 * merges[-1][2] or 1),
     )
     for branch, cluster in enumerate(crown["clusters"]):
         text = f"{crown['rows'][branch]:,} rows"
         if cluster >= 0:
             text += f" of {legend.title(cluster)}"
-        chart.dots.append(chart.mark(*places[branch], legend.colour(cluster), text))
+        chart.dot(*places[branch], legend.colour(cluster), text)
     for node, (a, b, height) in enumerate(merges, count):
         (left, foot_left), (right, foot_right) = places[a], places[b]
         chart.line([left, left, right, right], [foot_left, height, height, foot_right])
@@ -44,7 +44,7 @@ def dendrogram(view: ReportView) -> Iterator[Panel]:
     clusters = summary["clusters"]
     if 1 < clusters <= count:
         below = merges[-clusters][2] if clusters < count else 0
-        chart.levels.append(chart.mark(0, (below + merges[1 - clusters][2]) / 2, ALERT, "cut"))
+        chart.level((below + merges[1 - clusters][2]) / 2, "cut")
     note = f"The last {len(merges)} merges. Each dot has its cluster's colour."
     if "micro_clusters" in summary:
         note += f" The leaves are {summary['micro_clusters']:,} micro-clusters."

@@ -20,14 +20,47 @@ class HasEps(StageParams):
     eps: Param[float | str]
 
     def getEps(self) -> float | str | None:
-        """Return `eps`: rows at most this far apart are neighbours; under haversine with m, km or
-        mi; `cardume suggest-eps` proposes one.
+        """Return `eps`: rows at most this far apart are neighbours; for places with m, km or mi;
+        `cardume suggest-eps` proposes one.
         """
         return self._in_effect("eps")
 
     def setEps(self: S, value: float | str | None) -> S:
         """Set `eps`, and return the stage. None restores the default."""
         self._assign({"eps": value})
+        return self
+
+
+class HasMetric(StageParams):
+    """The param `metric`."""
+
+    metric: Param[str]
+
+    def getMetric(self) -> str:
+        """Return `metric`: the distance between rows; auto is haversine for latitude and longitude,
+        and otherwise euclidean.
+        """
+        return self._in_effect("metric")
+
+    def setMetric(self: S, value: str | None) -> S:
+        """Set `metric`, and return the stage. None restores the default."""
+        self._assign({"metric": value})
+        return self
+
+
+class HasAxisOrder(StageParams):
+    """The param `axisOrder`."""
+
+    axisOrder: Param[str]
+
+    def getAxisOrder(self) -> str | None:
+        """Return `axisOrder`: which of two features is the latitude, where their names do not say.
+        """
+        return self._in_effect("axisOrder")
+
+    def setAxisOrder(self: S, value: str | None) -> S:
+        """Set `axisOrder`, and return the stage. None restores the default."""
+        self._assign({"axisOrder": value})
         return self
 
 
@@ -43,23 +76,6 @@ class HasMinPoints(StageParams):
     def setMinPoints(self: S, value: int | None) -> S:
         """Set `minPoints`, and return the stage. None restores the default."""
         self._assign({"minPoints": value})
-        return self
-
-
-class HasMetric(StageParams):
-    """The param `metric`."""
-
-    metric: Param[str]
-
-    def getMetric(self) -> str:
-        """Return `metric`: the distance between rows; haversine takes latitude, then longitude, in
-        degrees.
-        """
-        return self._in_effect("metric")
-
-    def setMetric(self: S, value: str | None) -> S:
-        """Set `metric`, and return the stage. None restores the default."""
-        self._assign({"metric": value})
         return self
 
 
@@ -424,21 +440,6 @@ class HasBatchSize(StageParams):
     def setBatchSize(self: S, value: int | None) -> S:
         """Set `batchSize`, and return the stage. None restores the default."""
         self._assign({"batchSize": value})
-        return self
-
-
-class HasKMeansMetric(StageParams):
-    """The param `metric`."""
-
-    metric: Param[str]
-
-    def getMetric(self) -> str:
-        """Return `metric`: the distance between rows."""
-        return self._in_effect("metric")
-
-    def setMetric(self: S, value: str | None) -> S:
-        """Set `metric`, and return the stage. None restores the default."""
-        self._assign({"metric": value})
         return self
 
 
@@ -1032,7 +1033,7 @@ class HasNeighborGraphEps(StageParams):
     eps: Param[float | str]
 
     def getEps(self) -> float | str | None:
-        """Return `eps`: the longest edge of an epsilon graph; under haversine with m, km or mi."""
+        """Return `eps`: the longest edge of an epsilon graph; for places with m, km or mi."""
         return self._in_effect("eps")
 
     def setEps(self: S, value: float | str | None) -> S:

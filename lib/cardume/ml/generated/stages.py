@@ -16,8 +16,9 @@ S = TypeVar("S", bound=StageParams)
 
 class DBSCANParams(
     accessors.HasEps,
-    accessors.HasMinPoints,
     accessors.HasMetric,
+    accessors.HasAxisOrder,
+    accessors.HasMinPoints,
     accessors.HasTimeEps,
     accessors.HasScale,
     accessors.HasPartitions,
@@ -42,8 +43,9 @@ class DBSCANParams(
         self: S,
         *,
         eps: float | str | None = None,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         minPoints: int = 5,
-        metric: str = "euclidean",
         timeEps: float | str | timedelta | None = None,
         scale: str = "none",
         partitions: int | None = None,
@@ -71,8 +73,9 @@ class DBSCANInit(DBSCANParams):
         self,
         *,
         eps: float | str | None = None,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         minPoints: int = 5,
-        metric: str = "euclidean",
         timeEps: float | str | timedelta | None = None,
         scale: str = "none",
         partitions: int | None = None,
@@ -93,15 +96,19 @@ class DBSCANInit(DBSCANParams):
         Parameters
         ----------
         eps : float | str | None
-            Rows at most this far apart are neighbours; under haversine with m, km or mi; `cardume
-            suggest-eps` proposes one; required. It is a number from 1e-150 to 1e+150, or under
-            haversine a length such as 250m, 70km or 2mi.
+            Rows at most this far apart are neighbours; for places with m, km or mi; `cardume
+            suggest-eps` proposes one; required. It is a number from 1e-150 to 1e+150, or for places
+            a length such as 250m, 70km or 2mi.
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         minPoints : int
             How many neighbours make a row core, itself included; default: 5. It is a whole number
             from 1 to 2,147,483,647.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         timeEps : float | str | timedelta | None
             Neighbours are also at most this far apart in time, such as 10min; a bare number for
             numbers. It is a duration such as 30s, 10min, 2h or 7d, or for a column of numbers, a
@@ -144,6 +151,8 @@ class DBSCANInit(DBSCANParams):
 
 
 class KMeansParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasK,
     accessors.HasSeed,
     accessors.HasInit,
@@ -153,7 +162,6 @@ class KMeansParams(
     accessors.HasTol,
     accessors.HasRestarts,
     accessors.HasBatchSize,
-    accessors.HasKMeansMetric,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -181,6 +189,8 @@ class KMeansParams(
     def setParams(
         self: S,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | str | range = 2,
         seed: int = 0,
         init: str = "auto",
@@ -190,7 +200,6 @@ class KMeansParams(
         tol: float = 0.0001,
         restarts: int = 1,
         batchSize: int | None = None,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -204,7 +213,7 @@ class KMeansParams(
         minRows: int = 0,
         scratch: str | None = None,
         initMode: str = "auto",
-        distanceMeasure: str = "euclidean",
+        distanceMeasure: str = "auto",
         initSteps: int = 2,
         solver: str = "auto",
         maxBlockSizeInMB: float = 0.0,
@@ -221,6 +230,8 @@ class KMeansInit(KMeansParams):
     def __init__(
         self,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | str | range = 2,
         seed: int = 0,
         init: str = "auto",
@@ -230,7 +241,6 @@ class KMeansInit(KMeansParams):
         tol: float = 0.0001,
         restarts: int = 1,
         batchSize: int | None = None,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -244,7 +254,7 @@ class KMeansInit(KMeansParams):
         minRows: int = 0,
         scratch: str | None = None,
         initMode: str = "auto",
-        distanceMeasure: str = "euclidean",
+        distanceMeasure: str = "auto",
         initSteps: int = 2,
         solver: str = "auto",
         maxBlockSizeInMB: float = 0.0,
@@ -254,6 +264,12 @@ class KMeansInit(KMeansParams):
 
         Parameters
         ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, cosine, haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         k : int | str | range
             The number of clusters; or a range such as 2..12, from which the best is picked;
             default: 2. It is a whole number from 1 to 1,000,000, or a range of up to 200 such as
@@ -282,8 +298,6 @@ class KMeansInit(KMeansParams):
         batchSize : int | None
             How many rows each iteration samples; default: all. It is a whole number from 1 to
             10,000,000.
-        metric : str
-            The distance between rows; default: euclidean. It is one of euclidean, cosine.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.
@@ -318,7 +332,7 @@ class KMeansInit(KMeansParams):
             MLlib's name for init; default: auto. It is k-means||, or one of auto, kmeans++, kmeans-
             parallel, random, random-partition, ward.
         distanceMeasure : str
-            MLlib's name for metric; default: euclidean. It is one of euclidean, cosine.
+            MLlib's name for metric; default: auto. It is one of auto, euclidean, cosine, haversine.
         initSteps : int
             Accepted for MLlib programs; it has no effect; default: 2. It is a whole number from 1
             to 2,147,483,647.
@@ -335,9 +349,10 @@ class KMeansInit(KMeansParams):
 
 
 class KMedoidsParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasK,
     accessors.HasSeed,
-    accessors.HasMetric,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -364,9 +379,10 @@ class KMedoidsParams(
     def setParams(
         self: S,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | str | range = 2,
         seed: int = 0,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -396,9 +412,10 @@ class KMedoidsInit(KMedoidsParams):
     def __init__(
         self,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | str | range = 2,
         seed: int = 0,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -421,6 +438,13 @@ class KMedoidsInit(KMedoidsParams):
 
         Parameters
         ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         k : int | str | range
             The number of clusters; or a range such as 2..12, from which the best is picked;
             default: 2. It is a whole number from 1 to 1,000,000, or a range of up to 200 such as
@@ -428,9 +452,6 @@ class KMedoidsInit(KMedoidsParams):
         seed : int
             The seed for sampling and initialisation; the same seed gives the same labels; default:
             0. It is a whole number from -9,223,372,036,854,775,808 to 9,223,372,036,854,775,807.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.
@@ -626,11 +647,12 @@ class GaussianMixtureInit(GaussianMixtureParams):
 
 
 class AgglomerativeParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasAgglomerativeK,
     accessors.HasHeight,
     accessors.HasLinkage,
     accessors.HasMicroClusters,
-    accessors.HasMetric,
     accessors.HasSeed,
     accessors.HasScale,
     accessors.HasPartitions,
@@ -655,11 +677,12 @@ class AgglomerativeParams(
     def setParams(
         self: S,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | None = None,
         height: float | None = None,
         linkage: str | None = None,
         microClusters: int | None = None,
-        metric: str = "euclidean",
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -687,11 +710,12 @@ class AgglomerativeInit(AgglomerativeParams):
     def __init__(
         self,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | None = None,
         height: float | None = None,
         linkage: str | None = None,
         microClusters: int | None = None,
-        metric: str = "euclidean",
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -712,6 +736,13 @@ class AgglomerativeInit(AgglomerativeParams):
 
         Parameters
         ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         k : int | None
             Cut the tree into this many clusters. It is a whole number from 1 to 2,147,483,647.
         height : float | None
@@ -723,9 +754,6 @@ class AgglomerativeInit(AgglomerativeParams):
         microClusters : int | None
             If there are more distinct rows than this, build the tree over this many k-means
             centres. It is a whole number from 2 to 2,147,483,647.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         seed : int
             The seed for sampling and initialisation; the same seed gives the same labels; default:
             0. It is a whole number from -9,223,372,036,854,775,808 to 9,223,372,036,854,775,807.
@@ -772,9 +800,10 @@ class AgglomerativeInit(AgglomerativeParams):
 
 
 class MSTClusteringParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasAgglomerativeK,
     accessors.HasCutOutliers,
-    accessors.HasMetric,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -797,9 +826,10 @@ class MSTClusteringParams(
     def setParams(
         self: S,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | None = None,
         cutOutliers: float | None = None,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -825,9 +855,10 @@ class MSTClusteringInit(MSTClusteringParams):
     def __init__(
         self,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         k: int | None = None,
         cutOutliers: float | None = None,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -846,14 +877,18 @@ class MSTClusteringInit(MSTClusteringParams):
 
         Parameters
         ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         k : int | None
             Cut the tree into this many clusters. It is a whole number from 1 to 2,147,483,647.
         cutOutliers : float | None
             In place of k, remove the edges that are this many standard deviations above the mean.
             It is a number from 0 to 1e+09.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.
@@ -895,12 +930,13 @@ class MSTClusteringInit(MSTClusteringParams):
 
 
 class HDBSCANParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasMinClusterSize,
     accessors.HasHDBSCANMinPoints,
     accessors.HasSelection,
     accessors.HasSelectionEps,
     accessors.HasAllowSingleCluster,
-    accessors.HasMetric,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -920,12 +956,13 @@ class HDBSCANParams(
     def setParams(
         self: S,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         minClusterSize: int = 5,
         minPoints: int | None = None,
         selection: str = "eom",
         selectionEps: float | str | None = None,
         allowSingleCluster: bool = False,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -948,12 +985,13 @@ class HDBSCANInit(HDBSCANParams):
     def __init__(
         self,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         minClusterSize: int = 5,
         minPoints: int | None = None,
         selection: str = "eom",
         selectionEps: float | str | None = None,
         allowSingleCluster: bool = False,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -969,6 +1007,13 @@ class HDBSCANInit(HDBSCANParams):
 
         Parameters
         ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         minClusterSize : int
             The fewest rows in a cluster; default: 5. It is a whole number from 2 to 2,147,483,647.
         minPoints : int | None
@@ -979,12 +1024,9 @@ class HDBSCANInit(HDBSCANParams):
             tree's leaves; default: eom. It is one of eom, leaf.
         selectionEps : float | str | None
             Never part two clusters that are closer than this. It is a number from 0 to 1e+150, or
-            under haversine a length such as 250m.
+            for places a length such as 250m.
         allowSingleCluster : bool
             Let the root of the tree be the only cluster.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.
@@ -1017,11 +1059,12 @@ class HDBSCANInit(HDBSCANParams):
 
 class SpectralClusteringParams(
     accessors.HasSpectralClusteringK,
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasLaplacian,
     accessors.HasRegularization,
     accessors.HasNeighbors,
     accessors.HasUnweighted,
-    accessors.HasMetric,
     accessors.HasSeed,
     accessors.HasScale,
     accessors.HasPartitions,
@@ -1046,11 +1089,12 @@ class SpectralClusteringParams(
         self: S,
         *,
         k: int | str | None = None,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         laplacian: str = "symmetric",
         regularization: float | None = None,
         neighbors: int = 10,
         unweighted: bool = False,
-        metric: str = "euclidean",
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -1078,11 +1122,12 @@ class SpectralClusteringInit(SpectralClusteringParams):
         self,
         *,
         k: int | str | None = None,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         laplacian: str = "symmetric",
         regularization: float | None = None,
         neighbors: int = 10,
         unweighted: bool = False,
-        metric: str = "euclidean",
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -1105,6 +1150,13 @@ class SpectralClusteringInit(SpectralClusteringParams):
         k : int | str | None
             The number of clusters; auto chooses it from the components, eigenvalues and
             eigenvectors; required. It is a whole number from 1 to 2,000, or auto.
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         laplacian : str
             The matrix whose eigenvectors are grouped: I − D^−½ A D^−½, I − D⁻¹A, or D − A; default:
             symmetric. It is one of symmetric, random-walk, unnormalized.
@@ -1116,9 +1168,6 @@ class SpectralClusteringInit(SpectralClusteringParams):
             number from 1 to 1,000.
         unweighted : bool
             Give every edge between points the similarity 1.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         seed : int
             The seed for sampling and initialisation; the same seed gives the same labels; default:
             0. It is a whole number from -9,223,372,036,854,775,808 to 9,223,372,036,854,775,807.
@@ -1163,11 +1212,12 @@ class SpectralClusteringInit(SpectralClusteringParams):
 
 
 class NeighborGraphParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
     accessors.HasKind,
     accessors.HasNeighbors,
     accessors.HasNeighborGraphEps,
     accessors.HasUnweighted,
-    accessors.HasMetric,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -1184,11 +1234,12 @@ class NeighborGraphParams(
     def setParams(
         self: S,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         kind: str = "knn",
         neighbors: int = 10,
         eps: float | str | None = None,
         unweighted: bool = False,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -1208,11 +1259,12 @@ class NeighborGraphInit(NeighborGraphParams):
     def __init__(
         self,
         *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
         kind: str = "knn",
         neighbors: int = 10,
         eps: float | str | None = None,
         unweighted: bool = False,
-        metric: str = "euclidean",
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -1225,6 +1277,13 @@ class NeighborGraphInit(NeighborGraphParams):
 
         Parameters
         ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, manhattan, chebyshev, cosine,
+            haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
         kind : str
             Join a point to its nearest; to those whose nearest it is among too; to all within eps;
             or to all; default: knn. It is one of knn, mutual-knn, epsilon, complete.
@@ -1232,13 +1291,10 @@ class NeighborGraphInit(NeighborGraphParams):
             Join each point to this many of its nearest neighbours; default: 10. It is a whole
             number from 1 to 1,000.
         eps : float | str | None
-            The longest edge of an epsilon graph; under haversine with m, km or mi. It is a number
-            from 1e-150 to 1e+150, or under haversine a length such as 250m, 70km or 2mi.
+            The longest edge of an epsilon graph; for places with m, km or mi. It is a number from
+            1e-150 to 1e+150, or for places a length such as 250m, 70km or 2mi.
         unweighted : bool
             Give every edge between points the similarity 1.
-        metric : str
-            The distance between rows; haversine takes latitude, then longitude, in degrees;
-            default: euclidean. It is one of euclidean, manhattan, chebyshev, cosine, haversine.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.

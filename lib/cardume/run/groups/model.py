@@ -76,10 +76,11 @@ class StoredGroups(NamedTuple):
         return cls(pa.concat_tables(piece.descriptions for piece in pieces), tables)
 
 
+_SCHEMA = pa.schema(
+    {"key": pa.list_(pa.float64()), "rows": pa.int64(), "misfit_share": pa.float64()}
+)
 NO_GROUPS = StoredGroups(
-    pa.schema(
-        {"key": pa.list_(pa.float64()), "rows": pa.int64(), "misfit_share": pa.float64()}
-    ).empty_table(),
+    pa.Table.from_batches([], _SCHEMA),  # `empty_table` would import pandas
     {},
 )
 
