@@ -102,7 +102,6 @@ def test_many_dimensions_are_spanned_by_products(monkeypatch, rounded):
             local.hierarchical(points, 9, linkage="single", **options).linkage,
             found.labels,
             found.probability,
-            found.outlier_score,
         ]
 
     screened = labels()

@@ -1,6 +1,7 @@
 """The silhouette against scikit-learn's; the cost of a sweep over k, and of a report."""
 
 import json
+import shutil
 
 import numpy as np
 from cardume import local
@@ -58,6 +59,17 @@ def _race_sweeps(bench, points):
         row(points.shape[1], title, *seconds.values(), times(seconds["all"] / seconds["one"]))
 
 
+def _opening(folder):
+    """Seconds from asking a headless Chromium for the report until all of it is drawn."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto((folder / "report.html").as_uri())
+        page.wait_for_selector("body[data-ready]")
+        return page.evaluate("performance.now()") / 1000
+
+
 def report(bench):
     heading(
         "A report on 10M skewed 2-D rows, warm",
@@ -67,6 +79,7 @@ def report(bench):
         "added",
         "its phase, s",
         "page, MB",
+        "opens in, s",
     )
     source, out = bench.parquet("skewed", skewed(10_000_000, 2)), bench.scratch / "out"
     methods = {
@@ -84,7 +97,7 @@ def report(bench):
             seconds["drawn"] / seconds["bare"] - 1,
             (out / "report.html").stat().st_size / 1e6,
         )
-        row(f"`{method}`", *seconds.values(), f"{added:.0%}", phase, size)
+        row(f"`{method}`", *seconds.values(), f"{added:.0%}", phase, size, _opening(out))
 
 
 SUITES = {"silhouette": silhouette, "kmeans-sweep": sweep, "report": report}

@@ -22,6 +22,7 @@ import kmeans_suites  # noqa: E402
 import medoid_suites  # noqa: E402
 import mixture_suites  # noqa: E402
 import nightly_suites  # noqa: E402
+import place_suites  # noqa: E402
 import quality_suites  # noqa: E402
 import scale_suites  # noqa: E402
 import survey_suites  # noqa: E402
@@ -40,6 +41,7 @@ SUITES = (
     | hierarchy_suites.SUITES
     | graph_suites.SUITES
     | nightly_suites.SUITES
+    | place_suites.SUITES
     | survey_suites.SUITES
     | front_end_suites.SUITES
 )

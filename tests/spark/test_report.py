@@ -1,8 +1,6 @@
 """The report: its contents, its place in a result, and how a browser takes it."""
 
-import base64
-import io
-import os
+import json
 import re
 import shutil
 
@@ -10,26 +8,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from cardume.cli import main
-from PIL import Image
-from support import blobs
+from support import SAMPLES, blobs
 
-HOSTILE = ["<script>", '"><img src=x onerror=alert(1)> & {{ 7*7 }}']
+HOSTILE = ["<script>", '</script>"><img src=x onerror=alert(1)> & {{ 7*7 }}']
 
 
 def text_of(run):
     assert run.status == 0, run.err
-    return (run.folder / "report.html").read_text(encoding="utf-8")
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    return page.partition("<script>")[0]  # which is where the code starts
 
 
 def titles(page):
     return re.findall("<h2>(.*?)</h2>", page)
 
 
-def drawn_box(page):
-    """The width and height in pixels of what the picture shows."""
-    image = Image.open(io.BytesIO(base64.b64decode(re.search('base64,([^"]+)', page)[1])))
-    lines, columns = np.nonzero((np.asarray(image) < 250).any(axis=2))
-    return np.ptp(columns), np.ptp(lines)
+def data_of(page):
+    return json.loads(re.search('id="data">(.*?)</script>', page)[1])
 
 
 @pytest.mark.parametrize(
@@ -45,6 +40,7 @@ def test_with_the_run_and_afterwards(cardume, parquet, file_format):
     during = text_of(cardume("dbscan", source, options, "--report --overwrite"))
     expected = [
         "The points",
+        "The clusters",
         "What sets each cluster apart",
         "Cluster sizes",
         "The k-distance curve",
@@ -52,6 +48,7 @@ def test_with_the_run_and_afterwards(cardume, parquet, file_format):
         "Options",
     ]
     assert titles(during) == titles(afterwards) == expected
+    assert data_of(during)["table"] == data_of(afterwards)["table"]
     assert re.findall("<b>.*", during) == re.findall("<b>.*", afterwards)
 
 
@@ -60,7 +57,7 @@ def test_what_sets_clusters_apart(cardume, parquet):
     table = random.normal(size=(600, 9))
     table[:200, 7] = 82_000 + 1000 * random.normal(size=200)
     page = text_of(cardume("kmeans", parquet(table), "--features x* --k 2..4 --report"))
-    assert titles(page)[3:6] == ["Error by iteration", "The choice of k", "The fit by k"]
+    assert titles(page)[4:6] == ["The choice of k", "The fit by k"]
     assert "principal components" in page
     first = re.search(
         r'(?s)Cluster 1</h3>.*?"name">(.*?)<.*?<b>(.*?)<.*?all: (.*?)<.*?verdict marked">(.*?)<',
@@ -72,20 +69,6 @@ def test_what_sets_clusters_apart(cardume, parquet):
         f"{table[:, 7].mean():,.0f}",
         "much higher",
     )
-
-
-def test_true_proportions_across_the_antimeridian(cardume, tmp_path):
-    angles = np.linspace(0, 2 * np.pi, 500)  # a circle on the ground at 60° north
-    pd.DataFrame({"lat": 60 + np.sin(angles), "lon": (2 * np.cos(angles)) % 360 - 180}).to_parquet(
-        tmp_path / "ring.parquet"
-    )
-    run = cardume(
-        "dbscan",
-        tmp_path / "ring.parquet",
-        "--features lat,lon --metric haversine --eps 9km --report",
-    )
-    width, height = drawn_box(text_of(run))
-    assert width / height == pytest.approx(1, abs=0.02)
 
 
 def test_repairs_drift_and_odd_inputs(cardume, parquet, tmp_path):
@@ -118,14 +101,14 @@ def test_repairs_drift_and_odd_inputs(cardume, parquet, tmp_path):
             )
         )
         assert ("no valid rows" in page) == (name == "none")
-        assert not re.search(r"\b(nan|inf)\b", re.sub('base64,[^"]+', "", page))
+        assert not re.search(r"\b(nan|inf)\b", page.partition("<script")[0])
 
 
 def test_a_feature_that_stayed_text_and_a_flat_curve(cardume, tmp_path):
     (tmp_path / "in.csv").write_text("x,y\n1.5,2\nabc,3\n2.5,4\n4,4\n")
     run = cardume("mixture", tmp_path / "in.csv", "--features x,y --k 1 --on-invalid keep")
     assert main(["report", str(run.folder)]) == 0
-    assert "Likelihood by iteration" in text_of(run)
+    assert "Likelihood by iteration" not in titles(text_of(run))
 
 
 def test_a_failed_report_leaves_the_labels(cardume, parquet, monkeypatch):
@@ -157,40 +140,83 @@ def browser():
         )
 
 
-@pytest.mark.parametrize(
-    ("name", "command", "options", "clusters"),
-    [
-        ("two", "kmeans", "--k 2..5", 2),
-        ("many", "dbscan", "--eps 0.3 --partitions 4", 5000),
-        ("noise", "dbscan", "--eps 0.001", 0),
-    ],
-)
-def test_in_a_browser(browser, cardume, tmp_path, name, command, options, clusters):
-    """Set CARDUME_SCREENSHOTS to a folder to look at the pages."""
-    random = np.random.default_rng(0)
-    points = random.normal(size=(3000, 2)) + np.outer(np.arange(3000) % 3 == 0, [6, 3])
-    if name == "many":
-        homes = np.stack(np.divmod(random.permutation(7000)[:5000], 70), axis=1).repeat(
-            4 + random.zipf(2, 5000).clip(max=3000), axis=0
-        )
-        points = homes + random.uniform(-0.1, 0.1, homes.shape)
-    pd.DataFrame(points, columns=HOSTILE).to_parquet(tmp_path / "in.parquet")
-    run = cardume(command, tmp_path / "in.parquet", "--features * --report", options)
-    assert run.summary["clusters"] == clusters
+@pytest.fixture
+def visit(browser):
+    """Open a result's report. It must make no request, and have no error, until the test ends."""
+    events = []
 
-    for width in (1280, 360):
-        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
-        for event in ("console", "pageerror", "dialog", "request"):
-            page.on(
-                event,
-                lambda happened, events=events: events.append(getattr(happened, "url", happened)),
-            )
-        page.goto(address := (run.folder / "report.html").as_uri())
-        assert events == [address]
+    def open_page(run, width=1280):
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        address = (run.folder / "report.html").as_uri()
+        page.on("request", lambda request: request.url == address or events.append(request.url))
+        page.on("console", lambda said: said.type == "error" and events.append(said.text))
+        page.on("pageerror", lambda error: events.append(error))
+        page.on("dialog", lambda dialog: events.append(dialog))
+        page.goto(address)
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        context.close()
+    assert events == []
+
+
+def ranges(page):
+    """What the map shows: of x, then of y."""
+    return np.array(
+        page.evaluate(
+            "['xaxis', 'yaxis'].map(axis => document.getElementById('map').layout[axis].range)"
+        )
+    )
+
+
+@pytest.mark.usefixtures("without_spark")
+class TestInABrowser:
+    def test_picking_a_cluster_zooms_the_map(self, visit, cardume):
+        options = "--features lat,lon --eps 50m --min-points 20 --outlines --report"
+        run = cardume("dbscan", SAMPLES / "ais_ny_harbor.parquet", options, "--aggregate min(seen)")
+        assert titles(text_of(run))[:3] == ["The points", "The clusters", "Cluster sizes"]
+        assert "Tiles" not in titles(text_of(run))
+        page = visit(run)
+        assert "ais_ny_harbor.parquet" in page.inner_text("header")
+        assert page.inner_text("#scale").endswith(" km")
+
+        page.click("#rows th:has-text('min_seen') button")
+        clusters = run.table("clusters")
+        picked = clusters.loc[int(page.inner_text("#rows td"))]
+        assert picked.min_seen == clusters.min_seen.max()
+        page.click("#rows td")
+        page.wait_for_selector("#scale:text-matches(' m$')")
+        (west, east), (south, north) = ranges(page)
+        assert west < picked.min_lon <= picked.max_lon < east
+        assert south < picked.min_lat <= picked.max_lat < north
+        assert north - south < 0.01
+
+    def test_true_proportions_across_the_antimeridian(self, visit, cardume, tmp_path):
+        angles = np.linspace(0, 2 * np.pi, 500)  # a circle on the ground at 60° north
+        ring = {"lat": 60 + np.sin(angles), "lon": (2 * np.cos(angles)) % 360 - 180}
+        pd.DataFrame(ring).to_parquet(tmp_path / "ring.parquet")
+        run = cardume("dbscan", tmp_path / "ring.parquet", "--features lat,lon --eps 9km --report")
+        box = visit(run).locator("#map .points").first.bounding_box()
+        assert box["width"] / box["height"] == pytest.approx(1, abs=0.02)
+
+    @pytest.mark.parametrize(
+        ("command", "options"),
+        [
+            ("kmeans", "--k 2..5"),
+            ("dbscan", "--eps 0.3 --group-by key"),
+            ("dbscan", "--eps 0.0001"),
+        ],
+    )
+    def test_markup_stays_text_on_a_narrow_screen(self, visit, cardume, tmp_path, command, options):
+        table = pd.DataFrame(blobs(1000), columns=HOSTILE).assign(key=HOSTILE * 500)
+        table.to_parquet(tmp_path / "in.parquet")
+        run = cardume(command, tmp_path / "in.parquet", "--features <* --report", options)
+        page = visit(run, width=360)
         assert ", ".join(HOSTILE) in page.inner_text("h1")
-        assert (page.locator("script").count(), page.locator("img").count()) == (0, 1)
-        assert page.evaluate("document.images[0].naturalWidth") > 500
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        if folder := os.environ.get("CARDUME_SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)
-        page.close()
+        assert page.text_content("#map .ytitle") == HOSTILE[1]
+        if "key" in options:
+            assert set(HOSTILE) <= set(page.locator("#rows td").all_inner_texts())
+        assert (page.locator("script").count(), page.locator("img").count()) == (3, 0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -128,7 +129,9 @@ def test_a_model_is_saved_with_all_its_cores_or_not_at_all(spark, tmp_path, monk
         )
         with pytest.raises(InputError, match="shared file system"):
             model.save(str(tmp_path / "unshared"))
-    monkeypatch.setattr(writer, "write_frame", lambda *_: 0)
+    monkeypatch.setattr(
+        "cardume.io.models.row_files", lambda *_: SimpleNamespace(write=lambda *_: 0)
+    )
     with pytest.raises(CardumeError, match="cores arrived"):
         model.save(str(tmp_path / "emptied"))
     model.unpersist()

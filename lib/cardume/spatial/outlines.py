@@ -17,7 +17,9 @@ SIDE = 128
 CELL_BITS = 14
 _LEAST_CELL = 1e-9  # of a coordinate, so that a point or a line still gets an area
 # A hull's edges may be this long, over the root of its cells, as a share of the longest that there is.
-_LOOSENESS, _LEAST_RATIO, _CONVEX_RATIO = 4.0, 0.08, 0.55
+_LOOSENESS, _LEAST_RATIO, _CONVEX_RATIO = 4.0, 0.05, 0.55
+_PER_PATCH = 4  # occupied cells, if they are spread evenly over the grid
+_SOLID = 1.75  # times as loose, so that a hull does not cut into a cluster's inside
 _SMOOTHING = 0.5  # cells
 _MARGIN = 1.25  # times what must be covered, as the corners of a widened shape are cut
 _HALF_DIAGONAL = 0.5**0.5
@@ -108,28 +110,49 @@ def _paths(points: Floats, owners: Ints) -> Any:
 
 
 def _concave_hull(centres: Floats, ratio: float) -> Any:
-    """Return a hull with holes. It is made from the cells at the edges, as the others change nothing."""
-    is_inner = _have_all_neighbours(centres.astype(np.int64))
-    hull = shapely.concave_hull(shapely.linestrings(centres[~is_inner]), ratio, allow_holes=True)
-    inner = centres[is_inner].T
-    if not inner.size:
-        return hull
-    holes = [
-        ring
-        for ring in hull.interiors
-        if not shapely.contains_xy(shapely.Polygon(ring), *inner).any()
-    ]
-    hull = shapely.Polygon(hull.exterior, holes)
-    shapely.prepare(hull)
-    return hull if shapely.intersects_xy(hull, *inner).all() else hull.convex_hull
+    """Return a hull with holes, but none for the gaps that chance leaves between points.
+
+    Square *patches* of cells tell a cluster's inside from its edges. The hull is made from the edges
+    alone, unless it then runs into the inside.
+    """
+    side = SIDE * (_PER_PATCH / len(centres)) ** 0.5
+    patches = tuple((centres / side).astype(np.int64).T)
+    occupied = np.zeros((int(SIDE / side) + 1,) * 2, np.bool_)
+    occupied[patches] = True
+    is_inner = _surrounded(occupied)[patches]
+    if is_inner.any():
+        ratio = min(ratio * _SOLID, 1)
+        inside, hollows = centres[is_inner].T, side * (np.argwhere(_surrounded(~occupied)).T + 0.5)
+        outer, holes = _hull_and_holes(centres[~is_inner], ratio, side)
+        is_false = np.array([shapely.contains_xy(hole, *inside).any() for hole in holes], np.bool_)
+        is_mixed = any(shapely.contains_xy(hole, *hollows).any() for hole in holes[is_false])
+        if not is_mixed and shapely.intersects_xy(outer, *inside).all():
+            return _pierced(outer, holes[~is_false])
+    return _pierced(*_hull_and_holes(centres, ratio, side))
 
 
-def _have_all_neighbours(cells: Ints) -> Flags:
-    """Flag those of the (n, 2) cells whose eight neighbours are all among them."""
-    occupied = np.zeros((SIDE + 2, SIDE + 2), np.bool_)
-    occupied[cells[:, 0] + 1, cells[:, 1] + 1] = True
-    across = occupied[:-2] & occupied[1:-1] & occupied[2:]
-    return (across[:, :-2] & across[:, 1:-1] & across[:, 2:])[cells[:, 0], cells[:, 1]]
+def _hull_and_holes(centres: Floats, ratio: float, side: float) -> tuple[Any, Any]:
+    """Return a concave hull, filled, and an array of its holes that are larger than four patches."""
+    hull = shapely.concave_hull(shapely.linestrings(centres), ratio, allow_holes=True)
+    if hull.geom_type != "Polygon":  # as the centres are in a line
+        return hull, np.empty(0, object)
+    filled = shapely.polygons(shapely.get_rings(hull))
+    shapely.prepare(filled)
+    return filled[0], filled[1:][shapely.area(filled[1:]) > 4 * side**2]
+
+
+def _pierced(outer: Any, holes: Any) -> Any:
+    return (
+        shapely.Polygon(outer.exterior, [hole.exterior for hole in holes]) if len(holes) else outer
+    )
+
+
+def _surrounded(flags: Flags) -> Flags:
+    """Flag the places of a grid that are flagged, together with all of their eight neighbours."""
+    across = flags[:-2] & flags[1:-1] & flags[2:]
+    found = np.zeros_like(flags)
+    found[1:-1, 1:-1] = across[:, :-2] & across[:, 1:-1] & across[:, 2:]
+    return found
 
 
 def _within_the_globe(polygons: Any) -> Any:

@@ -122,7 +122,8 @@ def _decode(blob: np.ndarray, ends: Ints, nulls: Flags, axis: int, values: Float
         shape = int(kind & 0xFFFF) % 1000  # the thousands say that there is a Z or an M
         if shape != _POINT or size < _POINT_BYTES + header:
             return _NOT_WKB if shape == _POINT else shape
-        values[row] = _word(blob, start + 5 + header + 8 * axis, 8, is_little).view(np.float64)
+        bits = _word(blob, start + 5 + header + 8 * axis, 8, is_little)
+        values[row] = np.uint64(bits).view(np.float64)
     return _POINT
 
 
