@@ -123,6 +123,7 @@ def use(df: DataFrame, X: np.ndarray, e: list[tuple[str, str]]) -> None:
 """
 
 
+@pytest.mark.slow
 def test_mypy_accepts_good_calls_and_rejects_bad_ones(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(PROGRAM)

@@ -41,12 +41,14 @@ def test_the_command_is_quiet(tmp_path):
 
 
 @pytest.mark.parametrize("job", [["dbscan.py"], ["run.py", "dbscan"]], ids=lambda job: job[0])
+@pytest.mark.slow
 def test_spark_submit(tmp_path, job):
     arguments = [ROOT / "jobs" / job[0], *job[1:], IRIS, tmp_path / "out", *OPTIONS]
     process = launch(SCRIPTS / "spark-submit", *arguments, PATH=f"{SCRIPTS}:{os.environ['PATH']}")
     assert_clustered(process, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_plain_python_finds_the_sites_spark(tmp_path):
     """In an environment with every library but PySpark and Cardume."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)

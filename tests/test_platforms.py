@@ -31,6 +31,7 @@ def test_the_entry_point_raises_on_failure_and_only_then(tmp_path, monkeypatch):
         program(words)
 
 
+@pytest.mark.slow
 def test_without_the_functions_that_windows_lacks(tmp_path):
     words = ["kmeans", str(IRIS), str(tmp_path / "out"), "--features", "petal*", "--k", "3"]
     code = (

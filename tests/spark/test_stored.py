@@ -49,7 +49,7 @@ def test_a_tree_is_cut_as_it_was(cardume, folder):
 
 
 @each("*/*/rows")
-def test_a_result_gets_its_report(spark, folder, tmp_path):
+def test_a_result_gets_its_report(without_spark, folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "result")
     assert main(["report", str(copy)]) == 0
     summary = json.loads((folder / "summary.json").read_text())

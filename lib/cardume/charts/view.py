@@ -22,7 +22,7 @@ class ReportRows(NamedTuple):
 
     table: Table
     labelled: Dataset[LabelledBlock]
-    parameters: Mapping[str, Any]  # the run's options, as in the summary
+    summary: Mapping[str, Any]
 
 
 class Aggregation(NamedTuple):

@@ -215,7 +215,7 @@ class Destination:
         path = f"{self.output.draft}/{REPORT}"
         try:
             with result.timer.phase("report", "drawing the report"):
-                rows = ReportRows(result.table, result.clustering.labelled, summary["parameters"])
+                rows = ReportRows(result.table, result.clustering.labelled, summary)
                 page = make_report(summary, legend, largest, rows, result.clustering)
                 self.output.storage.write(path, page.encode())
         except Exception as error:  # the labels are whole, and must not be lost for a picture

@@ -37,9 +37,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         if summary["rows"] > summary["invalid"] and parameters["features"]:
             _, source = open_result_rows(spark, result, parameters, "cluster")
             table = read_points(source, "keep", timer)
-            rows = ReportRows(
-                table, table.rows.blocks.map(partial(_as_labelled, legend)), parameters
-            )
+            rows = ReportRows(table, table.rows.blocks.map(partial(_as_labelled, legend)), summary)
         with timer.phase("report", "drawing the report"):
             result.add_report(make_report(summary, legend, largest, rows))
     return f"{arguments.input.rstrip('/')}/{REPORT} written"

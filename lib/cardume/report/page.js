@@ -83,7 +83,7 @@ class ClusterMap {
   }
 
   badge({ x, y, text, colour }) {
-    const box = { bgcolor: "#ffffffe0", bordercolor: colour, font: { color: colour, weight: 700 } };
+    const box = { bgcolor: "white", bordercolor: colour, font: { color: colour, weight: 700 } };
     return { x, y, text, ...box, showarrow: false, xanchor: "left", yanchor: "bottom", xshift: 3, yshift: 3 };
   }
 
@@ -94,12 +94,15 @@ class ClusterMap {
       range: [...frame[axis]],
       ticksuffix: onGlobe ? "°" : "",
       visible: labels[axis] !== "",
+      automargin: false, // which would draw all the points again
     }));
     if (keepsProportions) Object.assign(yaxis, { scaleanchor: "x", scaleratio: 1 / this.narrowing(frame[1]) });
     const annotations = badges.map((badge) => this.badge(badge));
-    const layout = { template: THEME, xaxis, yaxis, annotations, dragmode: "pan", margin: { t: 28 } };
+    const margin = { t: 28, l: yaxis.visible ? 76 : 10, b: 46 };
+    const layout = { template: THEME, xaxis, yaxis, annotations, margin, dragmode: "pan" };
     await Plotly.newPlot(this.node, this.traces(), layout, {
       responsive: true,
+      plotGlPixelRatio: devicePixelRatio,
       scrollZoom: true,
       displaylogo: false,
       displayModeBar: true,

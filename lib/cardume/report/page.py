@@ -79,10 +79,11 @@ def make_report(
         *panels.graph_of_clusters(summary, legend),
     ]
     table = list_clusters(listed, legend, parameters["features"]) if len(listed) else None
+    features = parameters["features"] or summary.get("points", ["a graph"])
     return _TEMPLATES.get_template("page.html").render(
         method=method.title if method else "Prediction",
         summary=summary,
-        features=_listed(parameters["features"] or summary.get("points", ["a graph"])),
+        features=", ".join(features) if len(features) <= 4 else f"{len(features):,} features",
         finished=_date(summary["finished"]) if "finished" in summary else None,
         figures=panels.key_statistics(summary, method.headline if method else {}),
         map=drawn,
@@ -95,12 +96,18 @@ def make_report(
         },
         script=Path(__file__).with_name("page.js").read_text("utf-8"),
         plotly=_plotly_script(),
-        parameters={
-            name.replace("_", "-"): _listed(value) if isinstance(value, list) else value
-            for name, value in parameters.items()
-            if name not in _HIDDEN_OPTIONS and value not in ([], False)
-        },
+        parameters=_shown_options(parameters),
     )
+
+
+def _shown_options(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that shaped the result, as the command spells them."""
+    unused = {"scale", "metric", "neighbors"} if parameters.get("edges") else {"convert"}
+    return {
+        name.replace("_", "-"): _listed(value) if isinstance(value, list) else value
+        for name, value in parameters.items()
+        if name not in _HIDDEN_OPTIONS | unused and value not in ([], False)
+    }
 
 
 def _plotly_script() -> str:

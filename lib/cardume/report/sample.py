@@ -10,7 +10,8 @@ from cardume.data.cluster_stats import ClusterStats, Members, describe
 from cardume.data.tiling import random_rows
 from cardume.numeric.arrays import Floats, Ints
 
-_MAX_SAMPLE_ROWS = 180_000
+_MAX_ROWS_UNSAMPLED = 180_000
+_SAMPLE_ROWS = 100_000  # which a browser draws quickly even without a graphics card
 _MAX_SAMPLE_VALUES = 4_000_000
 
 
@@ -38,7 +39,8 @@ def sample_rows(rows: ReportRows, featured: Ints, extra: Aggregation | None) -> 
     """Draw the sample, average the `featured` clusters, and run the method's `extra` aggregation."""
     layout = rows.table.layout
     count = rows.table.rows.count
-    share = min(1.0, min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // layout.dimensions) / count)
+    wanted = count if count <= _MAX_ROWS_UNSAMPLED else _SAMPLE_ROWS
+    share = min(1.0, min(wanted, _MAX_SAMPLE_VALUES // layout.dimensions) / count)
     # Each featured cluster is a group of its own, and all other rows share the last group.
     # Two spare entries catch the clusters with higher numbers and, at index -1, noise.
     group_of = np.full(int(featured.max(initial=0)) + 3, len(featured), np.int32)

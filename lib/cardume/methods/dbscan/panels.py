@@ -23,7 +23,8 @@ from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.neighbours import closest
 
 _TILE_BARS = 128
-_QUERY_ROWS = (100, 500)  # of the k-distance curve, at least and at most
+_QUERY_ROWS = (100, 300)  # of the k-distance curve, at least and at most
+_REACH = 3  # times eps
 _NEIGHBOUR_VALUES = 1_000_000
 
 
@@ -37,20 +38,24 @@ def dbscan_panels(view: ReportView) -> Iterator[Panel]:
 
 def measure_k_distances(rows: ReportRows, found: Clustering | None) -> Aggregation | None:
     """Measure, for a sample, how far each row must reach to be core. The result is sorted."""
-    if not 2 <= rows.parameters["min_points"] <= MAX_MIN_POINTS:
+    parameters = rows.summary["parameters"]
+    if not 2 <= parameters["min_points"] <= MAX_MIN_POINTS:
         return None
     if isinstance(found, DBSCANClustering):
         neighbourhood, sample = found.neighbourhood, found.sample
     else:
-        settings = DBSCANSettings.from_values(rows.parameters)
+        settings = DBSCANSettings.from_values(parameters)
         neighbourhood = Neighbourhood.fit(
             rows.table.rows, rows.table.layout, settings, settings.eps
         )
         sample = CountedPoints(np.empty((0, 0)))
 
     queries = _query_points(rows, neighbourhood, sample)
-    anywhere = neighbourhood.radius.within(math.inf)
-    search = partial(closest, queries, radius=anywhere, min_weight=neighbourhood.min_weight)
+    # Where most rows are clustered, the curve need not be followed far past eps, which is costly.
+    is_mostly_noise = rows.summary["noise"] > rows.table.rows.count / 2
+    radius = neighbourhood.radius
+    reach = radius.within(math.inf if is_mostly_noise else _REACH * radius.length)
+    search = partial(closest, queries, radius=reach, min_weight=neighbourhood.min_weight)
     if len(sample.points):  # the sample bounds each distance, which prunes the search
         search = partial(search, at_most=search(sample)[1])
     return Aggregation(
