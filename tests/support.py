@@ -24,7 +24,10 @@ ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "sample_data"
 REAL_DATA = ROOT.parent / "shared" / "data"
 
-needs_real_data = pytest.mark.skipif(not REAL_DATA.exists(), reason="no folder of real data sets")
+
+def needs_real_data(test):
+    skip = pytest.mark.skipif(not REAL_DATA.exists(), reason="no folder of real data sets")
+    return pytest.mark.slow(skip(test))
 
 
 def real_table(name):

@@ -30,6 +30,7 @@ def assert_clustered(process, output):
     assert len(rows) == 150
 
 
+@pytest.mark.slow
 def test_the_command_is_quiet(tmp_path):
     process = launch(
         SCRIPTS / "cardume", "dbscan", IRIS, tmp_path / "out", *OPTIONS, "--master", "local[1]"

@@ -86,6 +86,7 @@ def test_neighbour_graphs_equal_brute_force_among_ties_and_copies(
     ("rows", "axes", "metric"),
     [(1500, 2, "euclidean"), (2500, 80, "euclidean"), (400, 5, "cosine"), (400, 2, "haversine")],
 )
+@pytest.mark.slow
 def test_neighbours_and_similarities_for_any_tiles(rows, axes, metric):
     points = blobs(rows, axes)
     expected, scales = (

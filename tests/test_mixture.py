@@ -305,6 +305,7 @@ def test_whole_weights_count_as_rows_in_bic():
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_bic_on_few_rows(form, seed):
     found = local.mixture(in_a_row(30, 2, seed), "1..8", covariance=form)
     assert_same_clusters(found.labels, np.arange(30) % 2)
@@ -317,6 +318,7 @@ def test_the_correction_is_that_of_aicc():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_rounded_values_earn_no_components(seed):
     assert len(local.mixture(load_iris().data, "1..8", seed=seed).centers) == 2
     assert len(local.mixture((in_a_row(600, 3, seed) * 2).round(), "1..8").centers) == 3

@@ -13,7 +13,7 @@ from cardume.cli.commands import all_commands
 from cardume.errors import InputError
 from cardume.methods.registry import METHODS
 from cardume.options.edges import EdgeSettings
-from support import ROOT, assert_same_clusters, blobs, brute_force_dbscan, fit_points
+from support import ROOT, SAMPLES, assert_same_clusters, blobs, brute_force_dbscan, fit_points
 
 POINTS = blobs(400)
 VALUES = {"eps": 0.8, "k": 4}
@@ -66,12 +66,13 @@ def test_a_new_metric_is_one_class():
         del metrics.METRICS["logarithmic"]
 
 
-def test_an_error_spells_its_options_as_the_caller_does(capsys):
+def test_an_error_spells_its_options_as_the_caller_does(capsys, tmp_path):
     with pytest.raises(InputError, match='eps="5m" has a unit, which needs metric="haversine"'):
         local.dbscan(POINTS, "5m", metric="euclidean")
     with pytest.raises(InputError, match='on_invalid="keep"'):
         local.kmeans([[np.nan]], 1)
-    assert main(["dbscan", "in", "out", "--eps", "5m", "--metric", "euclidean"]) == 2
+    options = ["--features", "petal*", "--eps", "5m", "--metric", "euclidean"]
+    assert main(["dbscan", str(SAMPLES / "iris_fisher.csv"), str(tmp_path / "out"), *options]) == 2
     assert "--eps 5m has a unit, which needs --metric haversine" in capsys.readouterr().err
 
 

@@ -12,6 +12,7 @@ DOCUMENTED = {"cardume": cardume, "cardume.ml": ml} | {
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)
+@pytest.mark.slow
 def test_the_examples_give_their_output(name, spark):
     docstring = DOCUMENTED[name].__doc__
     test = doctest.DocTestParser().get_doctest(docstring, {"spark": spark}, name, None, 0)

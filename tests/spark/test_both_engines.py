@@ -208,6 +208,7 @@ def test_too_few_rows_and_none(on_each_engine, tmp_path):
         ("spectral", "--k 3", {"k": 3}),
     ],
 )
+@pytest.mark.slow
 def test_rows_keep_their_order(on_each_engine, tmp_path, monkeypatch, method, options, named):
     monkeypatch.setattr(parts, "PART_ROWS", 300)
     monkeypatch.setattr(batching, "BLOCK_BYTES", 1000)

@@ -39,6 +39,7 @@ def days(spark):
     return [row[0] for row in spark.sql("SHOW PARTITIONS kept").collect()]
 
 
+@pytest.mark.slow
 def test_a_table_keeps_its_format_partitions_and_place(spark, cardume, source, kept, tmp_path):
     before = describe(spark)
     for condition, expected in [("day < 3", 30), ("day < 2", 20)]:  # new columns, then the same

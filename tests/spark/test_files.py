@@ -160,6 +160,7 @@ def test_where(clustered, cardume, parquet):
 
 
 @pytest.mark.parametrize("late", ["plain", "two\nlinés"])
+@pytest.mark.slow
 def test_a_large_file_is_split_unless_a_part_cannot_be_read_alone(cardume, tmp_path, late):
     points = blobs(260_000)
     table = pd.DataFrame(points, columns=["x", "y"]).assign(id=range(len(points)), note="a")

@@ -66,6 +66,7 @@ def test_spectral_on_points_keeps_every_row(cardume, parquet):
 
 
 @pytest.mark.parametrize(("k", "clusters"), [(2, [0, 0, 1, 1, 0]), (4, [0, 1, 2, 3, 0])])
+@pytest.mark.slow
 def test_points_are_placed_by_distance(cardume, parquet, k, clusters):
     """Two blobs touch, two lie far away, and near-duplicates sit in the first."""
     sizes = [400, 350, 300, 250, 60]

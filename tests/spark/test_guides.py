@@ -11,6 +11,7 @@ from support import ROOT, SAMPLES
 @pytest.mark.parametrize(
     "guide", sorted((ROOT / "docs/guides").glob("*.md")), ids=lambda path: path.stem
 )
+@pytest.mark.slow
 def test_guide(spark, guide, tmp_path):
     (tmp_path / "sample_data").symlink_to(SAMPLES)
     (tmp_path / "conf").symlink_to(ROOT / "conf")

@@ -59,6 +59,7 @@ def test_evaluate_a_frame_by_sampling(spark, parquet, monkeypatch):
     assert asdict(found) == pytest.approx(asdict(local.evaluate(points, labels, truth)))
 
 
+@pytest.mark.slow
 def test_a_sweep_on_executors(spark, cardume, parquet):
     points = blobs(3000)
     expected, source = local.kmeans(points, "2..6"), parquet(points)

@@ -41,6 +41,7 @@ def test_sampling_and_repairs_equal_the_local_engine(cardume, parquet):
     assert run.summary["repairs"] == expected.repairs != []
 
 
+@pytest.mark.slow
 def test_a_lost_executor_cache_is_rebuilt(cardume, parquet, monkeypatch):
     run_pass = passes.SparkPasses.aggregate
 

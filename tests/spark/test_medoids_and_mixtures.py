@@ -76,7 +76,7 @@ def test_the_mixture_command(cardume, parquet, tmp_path, form, k):
         run.table("clusters").deviation_x1, np.sqrt(expected.covariances[:, 1, 1])
     )
     assert run.summary["log_likelihood"] == pytest.approx(expected.log_likelihood)
-    assert "Likelihood by iteration" in (run.folder / "report.html").read_text()
+    assert "mean log-likelihood" in (run.folder / "report.html").read_text()
     again = cardume("predict", source, ["--model", run.folder], output=tmp_path / "again")
     np.testing.assert_array_equal(again.table().sort_values("id").probability, rows.probability)
 

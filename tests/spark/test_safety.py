@@ -24,6 +24,7 @@ def points(spark, rows=300):
 
 
 @pytest.mark.short
+@pytest.mark.slow
 def test_fits_on_threads_leave_the_settings_as_they_were(spark):
     frame, before = points(spark), spark.conf.get(BATCH_ROWS, None)
 

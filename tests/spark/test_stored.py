@@ -35,7 +35,7 @@ def labels_by(rows, *columns):
 
 
 @each("*/*/model")
-def test_a_model_labels_its_rows_as_it_did(cardume, folder):
+def test_a_model_labels_its_rows_as_it_did(cardume, without_spark, folder):
     rows = cardume("predict", IRIS, ["--model", folder]).table()
     assert labels_by(rows, "petal_length", "petal_width") == labels_by(
         stored_rows(folder), "petal_length", "petal_width"

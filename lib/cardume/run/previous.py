@@ -57,8 +57,8 @@ class Previous:
         model, then, now = self.fitted.model, self.fitted.time_and_keys, layout.time_and_keys
         self.fitted.check_crs(layout)
         compared = {
-            "the features": (self.fitted.features, layout.names),
             "the metric": ([model.space.metric.name], [layout.metric.name]),
+            "the features": (self.fitted.features, layout.names),
             "the keys": (then.group_by, now.group_by),
             "keys of the kinds": (then.group_kinds, now.group_kinds),
             "the time column": ([then.time] if then.time else [], [now.time] if now.time else []),
