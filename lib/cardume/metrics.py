@@ -180,7 +180,7 @@ class Haversine(Metric):
     is_geographic = True
     requirements: ClassVar = {
         "latitude": Requirement(
-            0, ", which is no latitude: are the columns swapped, or not in degrees?"
+            0, ", which is no latitude (the columns may be swapped, or need the metric euclidean)"
         ),
         "longitude": Requirement(1, ", which is no longitude"),
     }

@@ -12,7 +12,7 @@ from cardume.options.inputs import MIN_ROWS, ON_INVALID
 from cardume.progress import Timer
 from cardume.run.measure import suggest_eps
 
-_COLUMNS = {"eps": "", "core": ".1%", "noise": ".1%", "clusters": ",", "largest": ".1%"}
+_COLUMNS = {"eps": "g", "core": ".1%", "noise": ".1%", "clusters": ",", "largest": ".1%"}
 
 
 def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
@@ -38,8 +38,12 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         f"--eps {found.eps} is the knee for --min-points {settings.min_points}, "
         f"from {found.sampled:,} sampled points",
         "".join(f"{name:>12}" for name in shown),
-        *("".join(f"{row[name]:>12{how}}" for name, how in shown.items()) for row in prospects),
+        *("".join(_cell(row[name], how) for name, how in shown.items()) for row in prospects),
     ]
     if not found.outcomes:
         lines.append("In so many dimensions each run takes long. To count clusters, give --eps.")
     return "\n".join(lines)
+
+
+def _cell(value: float | str, how: str) -> str:
+    return f"{value if isinstance(value, str) else format(value, how):>12}"
