@@ -33,7 +33,7 @@ def outlined(tmp_path):
         assert len(rows)
         assert clusters.is_valid.all()
         assert set(clusters.geom_type) <= {"Polygon", "MultiPolygon"}
-        points = shapely.points(rows[list(axes)])
+        points = shapely.points(rows[list(axes)].to_numpy())
         assert shapely.covers(clusters.geometry[rows.cluster].array, points).all()
         return clusters
 

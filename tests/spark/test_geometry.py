@@ -69,6 +69,8 @@ class TestOnThreads:
     @pytest.mark.parametrize("version", ["V1", "V2", "NONE"])
     def test_what_duckdb_wrote(self, cardume, tmp_path, version):
         duckdb = pytest.importorskip("duckdb", "1.5")
+        if version != "V1":
+            pytest.importorskip("pyarrow", "21", reason="it cannot read Parquet's geometry type")
         database = duckdb.connect()
         database.register("texts", pa.table({"x": PLACES.x, "text": PLACES.geometry.to_wkt()}))
         database.execute(
