@@ -79,7 +79,8 @@ def test_many_nested_views_are_written(tmp_path):
     kind = pa.list_(pa.struct({"a": pa.string_view()}))
     table = pa.table({"v": pa.array([[{"a": "text"}, None]] * 10_000, kind)})
     row_files(tmp_path / "out", table.schema).write(0, table.to_batches())
-    assert read(opened(tmp_path / "out")) == table
+    found = read(opened(tmp_path / "out"))
+    assert (found.schema, found.to_pylist()) == (table.schema, table.to_pylist())
 
 
 def test_nested_categories_are_read_across_row_groups(tmp_path):

@@ -26,6 +26,7 @@ assert main(["predict", arguments[1], "/mount/predicted", "--model", "/mount/out
 """
 
 
+@pytest.mark.exhaustive
 def test_a_default_file_system_that_is_not_local(processes, workload, tmp_path):
     """A path with no scheme means Hadoop's default file system."""
     (script := tmp_path / "on_viewfs.py").write_text(ON_VIEWFS)

@@ -95,6 +95,7 @@ def write_inputs(folder, tasks):
 
 
 @pytest.mark.parametrize("tasks", [6, pytest.param(200, marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
 def test_inputs_at_the_limits(processes, tmp_path, tasks, monkeypatch):
     results, expected, runs = tmp_path / "results", tmp_path / "expected", runs_in(tasks)
     write_inputs(tmp_path, tasks)

@@ -66,6 +66,7 @@ def lose_executors(processes, inputs, folder, disturbed):
     return outcomes[len(calm) :]
 
 
+@pytest.mark.exhaustive
 def test_a_sample_of_moments(processes, inputs, tmp_path):
     generator = random.Random(0)
     sample = [(name, generator.random() < 0.5, 0.2) for name in generator.sample(list(RUNS), 4)]
