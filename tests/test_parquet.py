@@ -80,7 +80,8 @@ def test_many_nested_views_are_written(tmp_path):
     table = pa.table({"v": pa.array([[{"a": "text"}, None]] * 10_000, kind)})
     row_files(tmp_path / "out", table.schema).write(0, table.to_batches())
     found = read(opened(tmp_path / "out"))
-    assert (found.schema, found.to_pylist()) == (table.schema, table.to_pylist())
+    assert found.to_pylist() == table.to_pylist()
+    assert found.schema == table.schema or pa.cpp_version_info.major < 21  # which reads plain text
 
 
 def test_nested_categories_are_read_across_row_groups(tmp_path):

@@ -94,7 +94,7 @@ def write_inputs(folder, tasks):
         pq.write_table(table, folder / name, row_group_size=-(-len(table) // tasks))
 
 
-@pytest.mark.parametrize("tasks", [6, pytest.param(200, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("tasks", [6, 200])
 @pytest.mark.exhaustive
 def test_inputs_at_the_limits(processes, tmp_path, tasks, monkeypatch):
     results, expected, runs = tmp_path / "results", tmp_path / "expected", runs_in(tasks)
