@@ -20,6 +20,7 @@ RUNS = {
     ),
     "kmeans": (IRIS, f"kmeans {POINTS} --k 2..4 --save-model"),
     "kmedoids": (IRIS, f"kmedoids {POINTS} --k 3 --metric manhattan --save-model --format json"),
+    "bisecting": (IRIS, f"bisecting {POINTS} --k 3 --save-model"),
     "mixture": (IRIS, f"mixture {POINTS} --k 3 --save-model"),
     "predict": (IRIS, "predict --model kmeans"),
     "hierarchical": (IRIS, f"hierarchical {POINTS} --k 3"),
@@ -52,7 +53,12 @@ if __name__ == "__main__":
         cardume.HDBSCAN(**features),
         *(
             kind(k=3, **features)
-            for kind in (cardume.KMeans, cardume.KMedoids, cardume.GaussianMixture)
+            for kind in (
+                cardume.KMeans,
+                cardume.BisectingKMeans,
+                cardume.KMedoids,
+                cardume.GaussianMixture,
+            )
         ),
     ):
         model = stage.fit(iris)

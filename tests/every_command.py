@@ -27,6 +27,7 @@ RUNS = {
     ),
     "kmeans": ("points", f"{POINTS} --k 6"),
     "kmeans by group": ("few", f"{POINTS} --k 2 --group-by key --save-model"),
+    "bisecting": ("few", f"{POINTS} --k 4"),
     "kmedoids": ("few", f"{POINTS} --k 4"),
     "kmedoids on edges": ("cliques", f"{EDGES} --k 3"),
     "mixture": ("few", f"{POINTS} --k 2"),

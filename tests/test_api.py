@@ -11,7 +11,7 @@ from functools import cached_property
 
 import cardume
 import pytest
-from cardume import local, ml
+from cardume import local, ml, sklearn
 from support import ROOT
 
 MODULES = (cardume, ml, local)
@@ -22,8 +22,11 @@ PUBLIC = {
     if name != "INVALID"  # a number, which its module's docstring describes
 }
 LOCAL = {name: value for name, value in PUBLIC.items() if name.startswith("cardume.local.")}
+EXAMPLES = {"cardume.local": local, **LOCAL, "cardume.sklearn": sklearn} | {
+    f"cardume.sklearn.{name}": getattr(sklearn, name) for name in sklearn.__all__
+}
 FUNCTIONS = [name for name, value in PUBLIC.items() if inspect.isfunction(value)]
-RESULTS = [name for name, value in LOCAL.items() if inspect.isclass(value)]
+RESULTS = [name for name in LOCAL if name.endswith("Result")]
 STAGES = [name for name in ml.__all__ if not name.endswith(("Model", "Summary", "evaluate"))]
 
 
@@ -89,11 +92,11 @@ def test_help_shows_the_params_of_a_stage(name):
     assert all(f"{param}: " in signature and f" {param} : " in page for param in params)
 
 
-@pytest.mark.parametrize("name", ["cardume.local", *LOCAL])
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_local_examples_give_their_output(name):
     runner = doctest.DocTestRunner(verbose=False)
     report = []
-    for test in doctest.DocTestFinder().find(LOCAL.get(name, local), name):
+    for test in doctest.DocTestFinder().find(EXAMPLES[name], name):
         runner.run(test, out=report.append)
     assert not runner.failures, "".join(report)
 

@@ -116,16 +116,16 @@ def as_sets(pieces):
 
 def test_the_order_of_the_rows_decides_no_key(monkeypatch):
     points = np.vstack([POINTS[:300], np.repeat(POINTS[:1], 300, axis=0)])
-    model = local.dbscan(points, 0.5)._predictor.result.model.model
+    model = local.dbscan(points, 0.5).model._fitted.model
 
     def dealt(points):
         with open_weighted_points(array_rows(points), lambda block: block.points, 16) as all_points:
             return as_sets(part.points for part in all_points.passes.collect())
 
     def seated(points):
-        met, label = [], tiled.label_by_cores
+        met, label = [], tiled.CoreIndex.label
         with monkeypatch.context() as patch:
-            patch.setattr(tiled, "label_by_cores", lambda *all: met.append(all[2]) or label(*all))
+            patch.setattr(tiled.CoreIndex, "label", lambda *all: met.append(all[1]) or label(*all))
             tiled.predict_in_tiles(
                 model.neighbourhood, model.cores, model.count, array_rows(points), 6
             )

@@ -1,9 +1,10 @@
 """Exact, fast clustering for big data on Apache Spark.
 
-There are three ways in, and all run the same algorithms:
+There are four ways in, and all run the same algorithms:
 
 - The names below are `pyspark.ml` stages for DataFrames. They live in `cardume.ml`.
 - `cardume.local` has a function for each method, for arrays and tables. It needs no JVM.
+- `cardume.sklearn` has those as scikit-learn estimators.
 - The command `cardume` reads and writes files. See `cardume --help`.
 
 Estimators, whose `fit` returns a model that labels new rows:
@@ -11,6 +12,7 @@ Estimators, whose `fit` returns a model that labels new rows:
     DBSCAN, DBSCANModel                     dense regions of any shape, and noise
     HDBSCAN, HDBSCANModel                   dense regions of any density, and noise
     KMeans, KMeansModel                     k round clusters; stands in for MLlib's
+    BisectingKMeans, BisectingKMeansModel   the same, by splitting; stands in for MLlib's
     KMedoids, KMedoidsModel                 k centres that are rows, under any metric
     GaussianMixture, GaussianMixtureModel   soft clusters; stands in for MLlib's
 
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
         DBSCAN,
         HDBSCAN,
         Agglomerative,
+        BisectingKMeans,
+        BisectingKMeansModel,
         DBSCANModel,
         GaussianMixture,
         GaussianMixtureModel,
@@ -61,6 +65,8 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "Agglomerative",
+    "BisectingKMeans",
+    "BisectingKMeansModel",
     "DBSCANModel",
     "GaussianMixture",
     "GaussianMixtureModel",

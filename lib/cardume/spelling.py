@@ -27,8 +27,10 @@ _COLUMN_PARAMS = {
 }
 _SCIKIT_LEARN_NAMES = {
     "min_samples": "min_points",
-    "n_clusters": "k",
     "n_components": "k",
+    "n_clusters": "k",
+    "cluster_selection_method": "selection",
+    "cluster_selection_epsilon": "selection_eps",
     "random_state": "seed",
     "n_init": "restarts",
     "n_jobs": "threads",
@@ -49,7 +51,7 @@ def as_flag(option: str, value: object = None) -> str:
 
 def as_keyword(option: str, value: object = None) -> str:
     """Spell an option for `cardume.local`."""
-    return _assignment({"features": "X", "cluster": "labels"}.get(option, option), value)
+    return _assignment({"cluster": "labels"}.get(option, option), value)
 
 
 def as_param(option: str, value: object = None) -> str:
@@ -57,6 +59,13 @@ def as_param(option: str, value: object = None) -> str:
     first, *rest = option.split("_")
     camel_case = first + "".join(word[0].upper() + word[1:] for word in rest)
     return _assignment(_COLUMN_PARAMS.get(option, camel_case), value)
+
+
+def as_scikit_learn(parameters: Collection[str]) -> Spelling:
+    """Return the spelling of an estimator that has these parameters."""
+    known = {*parameters, "sample_weight"}
+    theirs = {ours: name for name, ours in _SCIKIT_LEARN_NAMES.items() if name in known}
+    return lambda option, value: _assignment(theirs.get(option, option), value)
 
 
 def _assignment(name: str, value: object) -> str:

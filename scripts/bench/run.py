@@ -23,6 +23,7 @@ import medoid_suites  # noqa: E402
 import mixture_suites  # noqa: E402
 import nightly_suites  # noqa: E402
 import place_suites  # noqa: E402
+import python_suites  # noqa: E402
 import quality_suites  # noqa: E402
 import scale_suites  # noqa: E402
 import survey_suites  # noqa: E402
@@ -42,6 +43,7 @@ SUITES = (
     | graph_suites.SUITES
     | nightly_suites.SUITES
     | place_suites.SUITES
+    | python_suites.SUITES
     | survey_suites.SUITES
     | front_end_suites.SUITES
 )

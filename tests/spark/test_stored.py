@@ -6,6 +6,7 @@ import shutil
 import cardume as package
 import pandas as pd
 import pytest
+from cardume import local
 from cardume.cli import main
 from support import ROOT, SAMPLES
 
@@ -40,6 +41,12 @@ def test_a_model_labels_its_rows_as_it_did(cardume, without_spark, folder):
     assert labels_by(rows, "petal_length", "petal_width") == labels_by(
         stored_rows(folder), "petal_length", "petal_width"
     )
+
+
+@each("*/*/model")
+def test_local_loads_a_model(folder):
+    rows = stored_rows(folder)
+    assert local.load(folder).predict(rows).tolist() == rows.cluster.tolist()
 
 
 @each("*/*/tree")

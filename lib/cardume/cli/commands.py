@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cardume.cli.options import (
-    AGGREGATE,
     COLUMN_PREFIX,
     CONFIG,
     FORMAT,
@@ -13,7 +12,6 @@ from cardume.cli.options import (
     MASTER,
     MODEL,
     NAMES,
-    OUTLINES,
     OVERWRITE,
     PARTITION_BY,
     REPORT_SWITCH,
@@ -25,6 +23,7 @@ from cardume.methods.dbscan.settings import SuggestSettings
 from cardume.methods.hierarchical.settings import CutSettings
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
+from cardume.options.clusters import AGGREGATE, OUTLINES
 from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import (
     CLUSTER,

@@ -12,10 +12,8 @@ from cardume.charts.legend import Legend, largest_clusters
 from cardume.charts.view import ReportRows
 from cardume.cli.arguments import Arguments
 from cardume.cli.options import (
-    AGGREGATE,
     COLUMN_PREFIX,
     FORMAT,
-    OUTLINES,
     OVERWRITE,
     PARTITION_BY,
     REPORT_SWITCH,
@@ -37,11 +35,13 @@ from cardume.io.storage.locations import canonical_uris, locate
 from cardume.io.write.files import check_partition_by, refuse_lossy_format, with_columns
 from cardume.io.write.publish import REPORT, Output, lies_within
 from cardume.io.write.tables import write_driver_table, write_tree
+from cardume.options.clusters import AGGREGATE, OUTLINES
 from cardume.options.inputs import DATE_ORDER, MISSING
 from cardume.options.shared import SCRATCH
+from cardume.run.additions import pages_with_additions
 from cardume.run.aggregate_terms import Term, find_terms
 from cardume.run.aggregates import Aggregates
-from cardume.run.outlines import check_outlines, draw_outlines, refuse_many_outlines
+from cardume.run.outlines import check_outlines
 from cardume.run.result import Result
 
 if TYPE_CHECKING:
@@ -90,12 +90,10 @@ class Destination:
             check_outlines(layout)
         terms = []
         if arguments[AGGREGATE]:
-            numeric = [
-                field for field, kind in zip(fields, added.values(), strict=True) if not kind.words
-            ]
             terms = find_terms(
                 arguments[AGGREGATE],
-                with_columns(kept, numeric),
+                kept,
+                {arguments[COLUMN_PREFIX] + name: column for name, column in added.items()},
                 opened.table,
                 arguments[MISSING] or (),
                 arguments[DATE_ORDER],
@@ -158,7 +156,9 @@ class Destination:
                 )
                 if self.catalog:
                     swap_table.enter_context(self.catalog.replaced_by(rows, result.summary["rows"]))
-            pages = self._cluster_pages(result, aggregates, totals)
+            pages = pages_with_additions(
+                result, aggregates, totals, arguments[OUTLINES], arguments[FORMAT] != "parquet"
+            )
             sizes, largest = self._write_clusters(pages)
             if result.changes:
                 changes = result.changes.table(sizes["size"].to_numpy())
@@ -171,26 +171,6 @@ class Destination:
         return counts_line(
             summary, f"{arguments.output} written in {timer.seconds:.1f} s", bool(names)
         )
-
-    def _cluster_pages(
-        self, result: Result, aggregates: Aggregates, totals: pa.Table | None
-    ) -> Iterator[pa.Table]:
-        """Yield the table of clusters, with the aggregates and the outlines that are asked for."""
-        pages: Iterable[pa.Table] = result.cluster_pages()
-        outlines = None
-        if self.arguments[OUTLINES]:
-            refuse_many_outlines(result.clustering.count)
-            pages = list(pages)
-            with result.timer.phase("outline", "drawing the outlines"):
-                outlines = draw_outlines(result.table, result.clustering.labelled, pages)
-        first = 0
-        for page in pages:
-            if totals is not None:
-                page = aggregates.added_to(page, totals)
-            if outlines:
-                page = outlines.added_to(page, first, as_text=self.arguments[FORMAT] != "parquet")
-            first += len(page)
-            yield page
 
     def _write_clusters(self, pages: Iterable[pa.Table]) -> tuple[pa.Table, pa.Table]:
         """Write `clusters/`. Return each cluster's number, size and name, and the largest in whole."""

@@ -18,15 +18,6 @@ COLUMN_PREFIX = Option(
 PARTITION_BY = Option(
     "partition_by", texts("A,B"), "write rows/ in key=value folders, by these columns"
 )
-AGGREGATE = Option(
-    "aggregate",
-    texts("TERMS"),
-    "add figures of other columns to clusters/, such as 'mean(speed),count_distinct(ship)'; "
-    "also sum, min and max",
-)
-OUTLINES = Option(
-    "outlines", SWITCH, "add a polygon around each cluster to clusters/; for two features", False
-)
 TABLE = Option("table", text("NAME"), "also save the labelled rows as this catalog table")
 REPORT_SWITCH = Option(
     "report", SWITCH, "also write report.html, a page that needs no network", False

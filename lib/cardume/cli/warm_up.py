@@ -53,6 +53,7 @@ _RUNS = {
         ("few", f"{_PLANE} --k 3 --group-by key --save-model --aggregate count_distinct(name)"),
         ("many", f"{_PLANE} --k 70 --max-iter 2 --report"),
     ],
+    "bisecting": [("few", f"{features} --k 3 --save-model") for features in (_PLANE, _GLOBE)],
     "kmedoids": [
         *(("few", f"{features} --k 2..3 --save-model") for features in (*_FEATURES, _GLOBE)),
         ("many", f"{_PLANE} --k 3"),

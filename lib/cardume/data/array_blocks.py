@@ -37,6 +37,7 @@ class ArrayBlock(Block):
     positions: Ints | None = None  # where the rows stood in the array; None for the whole of it
     names: Sequence[str] | None = None  # of the features, if they came in a table
     place: Place = FIRST_PLACE
+    weight_and_time: tuple[str, str] = ("weight", "time")  # the names of those columns
 
     def __len__(self) -> int:
         return len(self.features)
@@ -63,7 +64,7 @@ class ArrayBlock(Block):
             value = "the value" if axis == TIME_AXIS else self.features[row, axis]
             return f"{value} in row {row if self.positions is None else self.positions[row]}"
 
-        return list(find_invalid_rows(self, columns, show, "weight", "time"))
+        return list(find_invalid_rows(self, columns, show, *self.weight_and_time))
 
 
 def array_rows(
@@ -72,6 +73,7 @@ def array_rows(
     metric: Metric = DEFAULT_METRIC,
     on_invalid: str = "error",
     time_and_keys: Floats | None = None,
+    weight_and_time: tuple[str, str] = ("weight", "time"),
 ) -> Rows:
     """Validate an array and its other columns, and return them as rows in a single block."""
     found = array if isinstance(array, Features) else read_features(array, metric)
@@ -82,7 +84,14 @@ def array_rows(
     for name, column in (("weight", weights), ("time, group_by or labels", time_and_keys)):
         if column is not None and len(column) != count:
             raise InputError(f"{name} has {len(column):,} values for {count:,} rows")
-    block = ArrayBlock(features, weights, time_and_keys, metric, names=found.columns.names)
+    block = ArrayBlock(
+        features,
+        weights,
+        time_and_keys,
+        metric,
+        names=found.columns.names,
+        weight_and_time=weight_and_time,
+    )
     if on_invalid == "error":
         refuse_invalid_rows(block.invalid_rows())
     valid = len(block.points)

@@ -1,16 +1,20 @@
 """The arrays and tables of a Python program, as sources for the engine on threads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from cardume.data.array_blocks import array_rows
+from cardume.data.array_blocks import ArrayBlock, array_rows
+from cardume.data.arrow_blocks import by_position
+from cardume.data.arrow_types import is_number, plain
+from cardume.data.blocks import Block
 from cardume.data.features import Features
-from cardume.data.keys import encode_time_and_keys
+from cardume.data.keys import encode_time_and_keys, key_kind
 from cardume.data.layout import Layout
 from cardume.data.sources import EdgeSource, Table
 from cardume.data.tables import NamedTable, as_column, as_table
@@ -26,6 +30,14 @@ from cardume.options.inputs import DATE_ORDER
 _NO_POSITION = -1  # of a column that is not in the blocks
 
 
+@dataclass(eq=False)
+class _BlockWithCells(ArrayBlock):
+    """All rows, with the Arrow columns that an `ArrowBlock` has."""
+
+    batch: pa.RecordBatch | None = None  # the time and the keys
+    rest: pa.RecordBatch | None = None  # the whole rows
+
+
 @dataclass(frozen=True)
 class ArraySource:
     """Features in memory, with a value for each row in each of the other columns."""
@@ -39,52 +51,95 @@ class ArraySource:
     date_order: str | None = None
     labels: ArrayLike | None = None  # to be scored, in place of a time and keys
     truth: ArrayLike | None = None
+    table: NamedTable | None = None  # that the features came from
     name: str = "the rows"
 
     def read(self, on_invalid: str) -> Table:
         """Validate the rows, without copying features that are float64 already."""
-        check_time_options(self.time, self.time_eps)
-        keys = [as_column(part, "group_by") for part in key_columns(self.group_by)]
-        times, parser = self._times(keys)
+        layout = self.layout
         if self.labels is None:
-            time_and_keys = encode_time_and_keys(times, keys)
+            time_and_keys = encode_time_and_keys(self._times[0], list(self._keys.values()))
         else:
             time_and_keys = _label_keys(self.labels, self.truth)
-        rows = array_rows(self.features, self.weight, self.metric, on_invalid, time_and_keys)
-
-        axes = tuple(range(rows.dimensions))
-        layout = Layout(
-            names=self.features.columns.names or tuple(f"x{axis}" for axis in axes),
-            positions=axes,
-            is_array=False,
-            dimensions=rows.dimensions,
-            number_formats={},
-            metric=self.metric,
-            weight=None if self.weight is None else ("weight", _NO_POSITION),
-            time_parser=parser,
-            keys=tuple((f"key{part}", _NO_POSITION) for part in range(len(keys))),
+        others = layout.weight[0] if layout.weight else "", layout.time_and_keys.time or ""
+        rows = array_rows(
+            self.features, self.weight, self.metric, on_invalid, time_and_keys, others
         )
         return Table(rows, layout, schema=None)
 
-    def _times(self, keys: list[pa.Array]) -> tuple[Floats | None, TimeParser | None]:
+    @cached_property
+    def layout(self) -> Layout:
+        """Return the layout. The positions of the time and the keys are those in `with_cells`."""
+        columns = self.features.columns
+        dimensions = self.features.matrix.shape[1]
+        names = columns.names or unnamed_features(dimensions, columns.longitude_first)
+        first_key = int(self.time is not None)
+        return Layout(
+            names=names,
+            positions=(_NO_POSITION,) * len(names),
+            is_array=len(names) != dimensions,
+            dimensions=dimensions,
+            number_formats={},
+            metric=self.metric,
+            weight=None if self.weight is None else (_name(self.weight, "weight"), _NO_POSITION),
+            time_parser=self._times[1],
+            keys=tuple((name, at) for at, name in enumerate(self._keys, first_key)),
+            key_kinds=tuple(key_kind(key.type) for key in self._keys.values()),
+            crs=columns.crs,
+            longitude_first=columns.longitude_first,
+        )
+
+    def with_cells(self, table: Table, whole_rows: pa.RecordBatch | None) -> Table:
+        """Return what `read` did, with the cells from which the table of clusters takes its keys."""
+        times = [] if self.time is None else [as_column(self.time, "time")]
+        cells = by_position(list(map(plain, [*times, *self._keys.values()])))
+        (block,) = table.rows.blocks.collect()
+        values = {field.name: getattr(block, field.name) for field in fields(ArrayBlock)}
+        blocks: Dataset[Block] = ThreadDataset(
+            [_BlockWithCells(**values, batch=cells, rest=whole_rows)]
+        )
+        whole_schema = None if whole_rows is None else whole_rows.schema
+        return Table(replace(table.rows, blocks=blocks), table.layout, cells.schema, whole_schema)
+
+    @cached_property
+    def _keys(self) -> dict[str, pa.Array]:
+        parts = key_columns(self.group_by)
+        names = [_name(part, f"key{at}") for at, part in enumerate(parts)]
+        return {name: as_column(part, "group_by") for name, part in zip(names, parts, strict=True)}
+
+    @cached_property
+    def _times(self) -> tuple[Floats | None, TimeParser | None]:
         """Return the times as numbers, and the parser with the order of dates that they prove."""
+        check_time_options(self.time, self.time_eps)
         if self.time is None:
             return None, None
         column = as_column(self.time, "time")
-        if keys and len(column) != len(keys[0]):
-            raise InputError(f"time has {len(column):,} values, and group_by {len(keys[0]):,}")
+        for key in self._keys.values():
+            if len(column) != len(key):
+                raise InputError(f"time has {len(column):,} values, and group_by {len(key):,}")
         order = DATE_ORDER.check(self.date_order)
-        parser = TimeParser("time", _NO_POSITION, isinstance(self.time_eps, str), order)
-        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
-        if not parser.dated and not any(is_kind(column.type) for is_kind in kinds):
+        parser = TimeParser(_name(self.time, "time"), 0, isinstance(self.time_eps, str), order)
+        if not parser.dated and not (is_number(column.type) or pa.types.is_null(column.type)):
             raise InputError(
-                f"time holds {column.type}, not numbers; give time_eps a unit, as in 10min"
+                f"{parser.name} holds {column.type}, not numbers; give time_eps a unit, as in 10min"
             )
         times = parser.read(column)
         settled = parser.settled(times.seen)
         if settled.order != parser.order:
             times = settled.read(column)
         return times.values, settled
+
+
+def unnamed_features(dimensions: int, longitude_first: bool) -> tuple[str, ...]:
+    """Return the names that the columns of a bare array get, in the order in which they are read."""
+    names = tuple(f"x{axis}" for axis in range(dimensions))
+    return names[::-1] if longitude_first else names
+
+
+def _name(column: Any, default: str) -> str:
+    """Return the name of a table's column, or the default for an array."""
+    name = getattr(column, "name", None)
+    return name if name and isinstance(name, str) else default
 
 
 def key_columns(group_by: Any) -> list[Any]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from cardume.data.added import AddedColumn
 from cardume.data.arrow_types import is_list
 from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place
+from cardume.data.feature_values import feature_values
 from cardume.data.keys import encode_time_and_keys, tidy_text
 from cardume.data.layout import Layout
 from cardume.data.number_format import as_floats
@@ -61,17 +62,18 @@ class ArrowBlock(Block):
         if not columns:
             return np.empty((len(self), 0))
         if self.layout.is_array:
-            features = _array_features(columns[0], self.layout.dimensions)
+            features = pooled_bytes(8 * len(self) * self.layout.dimensions).view(np.float64)
+            features = copy_arrays(columns[0], features.reshape(-1, self.layout.dimensions))
             return self._markers_to_nan(
                 features[:, ::-1].copy() if self.layout.is_reversed else features
             )
-        return self._markers_to_nan(interleave([as_floats(column) for column in columns]))
+        return self._markers_to_nan(interleave(list(map(feature_values, columns))))
 
     @cached_property
     def row_weights(self) -> Floats | None:  # type: ignore[override]
         if not self.layout.weight:
             return None
-        return self._markers_to_nan(np.array(as_floats(self._numbers(self.layout.weight[1]))))
+        return self._markers_to_nan(np.array(feature_values(self._numbers(self.layout.weight[1]))))
 
     @cached_property
     def times(self) -> Times:
@@ -145,7 +147,7 @@ def _hash_of_column(column: pa.Array) -> int:
     if pa.types.is_temporal(kind) and kind.bit_width <= 64:
         return _hash_of_column(column.view(pa.int64() if kind.bit_width == 64 else pa.int32()))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return hash_in_order(as_floats(column) if column.null_count else column.to_numpy())
+        return hash_in_order(_numbers_of(column))
     return hash_in_order(cast(Floats, encode_time_and_keys(None, [column])))
 
 
@@ -236,10 +238,10 @@ def array_lengths(column: pa.Array) -> list[int]:
     return sorted(pc.unique(lengths).drop_null().to_pylist())
 
 
-def _array_features(column: pa.Array, dimensions: int) -> Floats:
-    """Return an array or vector column as a dense matrix, in which a null row is all NaN."""
+def copy_arrays(column: pa.Array, features: Floats) -> Floats:
+    """Copy an array or vector column into the (n, d) `features`, and return them. Null becomes NaN."""
+    dimensions = features.shape[1]
     present = column.is_valid().to_numpy(zero_copy_only=False)
-    features = pooled_bytes(8 * len(column) * dimensions).view(np.float64).reshape(-1, dimensions)
     features[~present] = np.nan
     if pa.types.is_struct(column.type):  # an MLlib vector: (type, size, indices, values)
         kind, _, indices, column = column.flatten()
@@ -251,7 +253,13 @@ def _array_features(column: pa.Array, dimensions: int) -> Floats:
         features[rows, indices.flatten().to_numpy()] = as_floats(values.flatten())
         present = present & ~sparse
     if present.all():
-        features[:] = as_floats(column.flatten()).reshape(features.shape)
+        features[:] = _numbers_of(column.flatten()).reshape(features.shape)
     elif present.any():
         features[present] = as_floats(column.filter(present).flatten()).reshape(-1, dimensions)
     return features
+
+
+def _numbers_of(column: pa.Array) -> np.ndarray:
+    """Return the numbers in their own type if that needs no copy, and otherwise as float64."""
+    is_plain = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return column.to_numpy() if is_plain and not column.null_count else as_floats(column)

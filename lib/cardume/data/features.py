@@ -1,13 +1,10 @@
 """The features of an array or table, and how a model finds the same features in new rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from cardume.data.places import is_longitude_first
-from cardume.data.tables import are_numbered, as_matrix, as_table, time_units
+from cardume.data.places import Crs, is_longitude_first
+from cardume.data.tables import are_numbered, as_matrix, as_table
 from cardume.errors import InputError
 from cardume.metrics import Metric
 from cardume.numeric.arrays import Floats
@@ -17,9 +14,9 @@ from cardume.numeric.arrays import Floats
 class FeatureColumns:
     """The columns that a method was given, in the order in which it reads them."""
 
-    names: tuple[str, ...] | None = None  # None for a bare array
+    names: tuple[str, ...] | None = None  # None for a bare array; a column of arrays has one
     longitude_first: bool = False  # in the input; a method always reads latitude first
-    units: Sequence[np.timedelta64 | None] = ()  # of the columns that hold times
+    crs: Crs | None = None  # if they are the coordinates of a column of points
 
     def in_input_order(self, points: Floats) -> Floats:
         """Return (n, d) points, such as centres, with their columns as the input had them."""
@@ -39,8 +36,6 @@ class FeatureColumns:
         matrix = found.matrix
         if found.columns.names is None or are_numbered(found.columns.names):
             matrix = self.in_input_order(matrix)
-        if len(self.units) == len(found.columns.units) > 0:
-            matrix = matrix * list(map(_unit_ratio, found.columns.units, self.units))
         return Features(matrix, found.columns)
 
     def find_centres(self, centres: Any, metric: Metric, called: str) -> Floats:
@@ -71,17 +66,9 @@ def read_features(
         names if len(names) == 2 else (), axis_order
     )
     if table is None:
-        columns = FeatureColumns(None, longitude_first, time_units(values))
+        columns = FeatureColumns(None, longitude_first)
         return Features(columns.in_input_order(as_matrix(values, called)), columns)
     if longitude_first and len(names) == 2:
         table = table.take([1, 0])
-    columns = FeatureColumns(table.names, longitude_first, time_units(table))
+    columns = FeatureColumns(table.names, longitude_first)
     return Features(as_matrix(table, called), columns)
-
-
-def _unit_ratio(given: np.timedelta64 | None, fitted: np.timedelta64 | None) -> float:
-    """Return the factor that converts times from the given unit to the fitted one.
-
-    The units can differ: pandas counts times in nanoseconds, and Polars in microseconds.
-    """
-    return 1.0 if given is None or fitted is None else float(given / fitted)

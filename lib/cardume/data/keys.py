@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cardume.data.arrow_types import plain_type, sql_name
 from cardume.numeric.arrays import Flags, Floats, Hashes, Ints
 from cardume.numeric.hashing import mix
 from cardume.numeric.jit import kernel
@@ -21,6 +22,14 @@ from cardume.numeric.parallel import over_ranges
 KEY_COLUMNS = 2
 KEY_BITS = 52  # in each column
 _CHUNK = 65_536
+# Keys of these types are compared by their text, so one type can stand in for another.
+_SPELLED_ALIKE = ("string", "tinyint", "smallint", "int", "bigint", "date")
+
+
+def key_kind(kind: pa.DataType) -> str:
+    """Return what a model records of the type of a key. Keys of another kind would never match."""
+    name = sql_name(plain_type(kind))
+    return "text, whole numbers or dates" if name in _SPELLED_ALIKE else name
 
 
 def encode_time_and_keys(

@@ -3,10 +3,12 @@
 import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from cardume.errors import InputError
 
 
+@lru_cache(maxsize=2**16)  # matching d names against each other asks d² times
 def normalise_name(name: str) -> str:
     """Return the name without its letter case and stray spaces, and with accents in one spelling."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()

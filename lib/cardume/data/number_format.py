@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,6 +26,8 @@ class Parsed(NamedTuple):
 @dataclass(frozen=True)
 class NumberFormat:
     """How one column spells its numbers."""
+
+    is_numeric: ClassVar[bool] = True  # if not, the text stands for numbers only as a feature
 
     column: str
     decimal: str | None = None  # the decimal mark, if it is known

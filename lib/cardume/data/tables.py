@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cardume.data.feature_values import feature_values
 from cardume.data.names import position_of
 from cardume.errors import InputError
 from cardume.numeric.arrays import Floats
+from cardume.numeric.parallel import over_ranges
 
 if TYPE_CHECKING:
     import narwhals.stable.v2 as nw
 
 _LISTED = 30
+_ROWS_AT_ONCE = 2**15  # whose lines of the matrix stay in the cache while each column visits them
 _ARROW_TIME_UNITS = ("D", "s", "ms", "us", "ns")
 
 
@@ -35,6 +39,20 @@ class NamedTable:
         """Return the columns as Narwhals series."""
         return list(self.frame.iter_columns())
 
+    @property
+    def are_numbers(self) -> bool:
+        """Return whether every column holds plain numbers or booleans."""
+        kinds = self.frame.schema.values()
+        return all(kind.is_float() or kind.is_integer() or kind.is_boolean() for kind in kinds)
+
+    def to_arrow(self) -> pa.Table:
+        """Return the table in Arrow, without a copy where its library allows that."""
+        if not self.frame.implementation.is_pandas_like():
+            return self.frame.to_arrow()
+        pieces = [_pandas_to_arrow(column.to_native(), str(column.name)) for column in self.columns]
+        schema = pa.schema(piece.field(0) for piece in pieces)
+        return pa.Table.from_arrays([piece.column(0) for piece in pieces], schema=schema)
+
     def take(self, positions: Sequence[int]) -> "NamedTable":
         """Return the table of the columns at these positions."""
         return replace(self, frame=self.frame[:, list(positions)])
@@ -52,9 +70,24 @@ class NamedTable:
         if len(positions) < len(fitted):
             raise InputError(
                 f"{called} has no column {fitted[found.index(None)]!r}; the model takes "
-                f"{_listing(fitted)}, and {called} has {_listing(names)}"
+                f"{listing(fitted)}, and {called} has {listing(names)}"
             )
         return self.take(positions)
+
+
+def _pandas_to_arrow(column: Any, name: str) -> pa.Table:
+    """Return a table of this one column. GeoPandas' shapes become GeoArrow, with their CRS."""
+    try:
+        if column.dtype.name != "geometry":
+            return pa.table({name: pa.array(column, from_pandas=True)})
+        from geopandas import GeoDataFrame
+
+        shapes = GeoDataFrame({name: column.array}, geometry=name)
+        return pa.table(
+            shapes.to_arrow(index=False, geometry_encoding="geoarrow", interleaved=False)
+        )
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"column {name!r} must hold values of one kind: {error}") from None
 
 
 def are_numbered(names: Sequence[str]) -> bool:
@@ -62,7 +95,8 @@ def are_numbered(names: Sequence[str]) -> bool:
     return all(name == str(at) for at, name in enumerate(names))
 
 
-def _listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str]) -> str:
+    """Return the first of the names, for an error message."""
     return ", ".join(map(repr, names[:_LISTED])) + (", …" if len(names) > _LISTED else "")
 
 
@@ -76,7 +110,7 @@ def as_table(values: Any) -> NamedTable | None:
 
 def _wrapped(values: Any) -> Any:
     """Return a Narwhals table or column, or None for what is neither."""
-    if values is None or isinstance(values, np.ndarray | list | tuple):
+    if values is None or isinstance(values, np.ndarray | list | tuple | dict):
         return None
     import narwhals.stable.v2 as nw  # plain NumPy input does not pay for loading it
     from narwhals.exceptions import DuplicateError
@@ -121,7 +155,8 @@ def as_column(values: Any, called: str) -> pa.Array:
 def as_matrix(values: Any, called: str) -> Floats:
     """Return an (n, d) float64 view of the values if there is one, and otherwise a copy.
 
-    A single column gives d = 1. NaT, NA, None, null and masked values become NaN.
+    A single column gives d = 1. NaT, NA, None, null and masked values become NaN. Times are counted
+    in seconds since 1970.
     """
     try:
         table = as_table(values)
@@ -136,41 +171,41 @@ def as_matrix(values: Any, called: str) -> Floats:
     return np.require(matrix, requirements=["C", "W", "A"])
 
 
-def time_units(values: Any) -> list[np.timedelta64 | None]:
-    """Return the unit in which `as_matrix` counts each column of times, or [] if there is none."""
-    if (table := as_table(values)) is not None:
-        temporal = [dtype.is_temporal() for dtype in table.frame.schema.values()]
-        if not any(temporal):
-            return []
-        return [_unit(_to_numpy(column[:1])) for column in table.columns]
-    series = _wrapped(values)
-    array = values if series is None else _to_numpy(series[:1])
-    return [_unit(array)] * int(np.prod(array.shape[1:])) if _is_temporal(array) else []
-
-
-def _unit(array: np.ndarray) -> np.timedelta64 | None:
-    if not _is_temporal(array):
-        return None
-    unit: Any = np.datetime_data(array.dtype)
-    return np.timedelta64(1, unit)
-
-
 def _is_temporal(values: Any) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "mM"
 
 
 def _table_numbers(table: NamedTable) -> Floats:
-    if not table.names:
-        return np.empty((len(table.frame), 0))
-    if all(dtype.is_float() or dtype.is_integer() for dtype in table.frame.schema.values()):
-        return _numbers(table.frame.to_numpy())  # much faster than column by column
-    columns = []
-    for column in table.columns:
-        try:
-            columns.append(_numbers(_to_numpy(column)))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"in column {column.name!r}, {error}") from None
-    return np.column_stack(columns)
+    """Return the table as a matrix, and copy no value twice."""
+    frame = table.frame
+    is_of_one_type = len(set(frame.schema.values())) == 1 and table.are_numbers
+    if (
+        is_of_one_type
+        and frame.implementation.is_pandas_like()
+        and _is_one_array(frame.to_native())
+    ):
+        return _numbers(frame.to_numpy())
+    matrix = np.empty((len(frame), len(table.names)))
+    columns = table.columns
+
+    def copy_rows(start: int, stop: int) -> None:
+        for first in range(start, stop, _ROWS_AT_ONCE):
+            rows = slice(first, min(first + _ROWS_AT_ONCE, stop))
+            for axis, column in enumerate(columns):
+                cells = _to_numpy(column if len(matrix) <= _ROWS_AT_ONCE else column[rows])
+                try:
+                    matrix[rows, axis] = cells if cells.dtype.kind in "biuf" else _numbers(cells)
+                except (TypeError, ValueError) as error:
+                    raise ValueError(f"in column {column.name!r}, {error}") from None
+
+    over_ranges(len(matrix), copy_rows, _ROWS_AT_ONCE)
+    return matrix
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Return whether pandas gives all the columns as an array without copying them."""
+    first = frame.iloc[:1]
+    return np.may_share_memory(first.to_numpy(), first.to_numpy())
 
 
 def _column_numbers(values: Any) -> Floats:
@@ -186,17 +221,24 @@ def _to_numpy(column: "nw.Series[Any]") -> np.ndarray:
 
 def _numbers(values: Any) -> Floats:
     """Return the values as float64, with NaN for every kind of missing value."""
-    array = np.ma.asarray(values)
+    array = values if type(values) is np.ndarray else np.ma.asarray(values)
     cells, missing = np.asarray(array), np.ma.getmask(array)
     if cells.dtype.kind == "c":
         raise TypeError("it is complex")
     if _is_temporal(cells):
-        missing = missing | np.isnat(cells)
+        microseconds = cells.astype(f"{cells.dtype.kind}8[us]").view(np.int64)
+        cells, missing = microseconds / 1e6, missing | np.isnat(cells)
     elif cells.dtype == object:
         missing = missing | np.vectorize(_is_missing, otypes=[bool])(cells)
-        cells = np.where(missing, np.nan, cells)
-    numbers = cells.astype(np.float64, copy=False)
+        cells = np.vectorize(_as_number, otypes=[float])(np.where(missing, np.nan, cells))
+    numbers = cells.astype(np.float64, order="C", copy=False)
     return np.where(missing, np.nan, numbers) if missing.any() else numbers
+
+
+def _as_number(value: Any) -> float:
+    if isinstance(value, date | timedelta):
+        return feature_values(pa.array([value]))[0]
+    return float(value)
 
 
 def _is_missing(value: Any) -> bool:

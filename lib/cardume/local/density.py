@@ -1,7 +1,7 @@
 """DBSCAN on arrays, and the search for its eps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, cast
 
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cardume.data.cluster_stats import ClusterStats
-from cardume.local.predictor import Predictor
-from cardume.local.running import columns_of, points, run
+from cardume.local.fitted import Earlier, ModelResult, read_previous
+from cardume.local.running import run
+from cardume.local.sources import Names, points
 from cardume.methods.dbscan.clustering import DBSCANClustering
 from cardume.methods.dbscan.settings import ROLES, DBSCANSettings, SuggestSettings
 from cardume.methods.dbscan.spec import DBSCANMethod
 from cardume.methods.dbscan.suggest import Suggestion
-from cardume.numeric.arrays import Flags, Floats, Ints
+from cardume.numeric.arrays import Flags, Floats
 from cardume.numeric.parallel import using_cores
 from cardume.options.shared import THREADS
 from cardume.run import measure
@@ -23,9 +24,9 @@ from cardume.run.fit import FitRequest
 from cardume.spelling import as_keyword, suggests_keywords
 
 
-@dataclass(frozen=True)
-class DBSCANResult:
-    """The clusters that `dbscan` found. `predict` labels new rows.
+@dataclass(frozen=True, kw_only=True)
+class DBSCANResult(ModelResult):
+    """The clusters that `dbscan` found. `predict` gives a new row its nearest core row's within eps.
 
     Attributes
     ----------
@@ -43,60 +44,29 @@ class DBSCANResult:
     dbscan : Returns this, and has an example.
     """
 
-    labels: Ints
     core: Flags
     sizes: np.ndarray
     centers: Floats
-    _predictor: Predictor = field(repr=False)
-
-    def predict(
-        self,
-        X: ArrayLike,
-        *,
-        time: ArrayLike | None = None,
-        group_by: Any = None,
-        date_order: str | None = None,
-    ) -> Ints:
-        """Return the cluster of each new row: that of the nearest core row within eps, or -1.
-
-        New rows never found or join up clusters. The first call reads the core rows from the
-        training array, which must not have changed.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (m, d)
-            The new rows, in the input's units. After a fit on a table, a table's columns are
-            matched by name, and others are ignored. An invalid row is an error.
-        time : array-like of shape (m,), optional
-            The rows' times. Give them if, and only if, the clustering had times.
-        group_by : array-like or table with m rows, optional
-            The rows' keys. Give them if, and only if, the clustering had keys. A table's columns
-            are matched by name.
-        date_order : {"dmy", "mdy", "ymd"}, optional
-            How to read a date such as 01/02/2024. The default is the order of the fit.
-
-        Returns
-        -------
-        ndarray of shape (m,)
-            The clusters, numbered as in `labels`.
-        """
-        return self._predictor.columns(X, group_by, time, date_order)["cluster"]
 
 
 @suggests_keywords(as_keyword)
 def dbscan(
-    X: ArrayLike,
+    X: Any,
     eps: float | str,
     min_points: int = 5,
     *,
+    features: Names | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
-    weight: ArrayLike | None = None,
+    weight: ArrayLike | str | None = None,
     group_by: Any = None,
-    time: ArrayLike | None = None,
+    time: ArrayLike | str | None = None,
     time_eps: float | str | timedelta | None = None,
     date_order: str | None = None,
+    previous: Earlier | None = None,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -113,12 +83,15 @@ def dbscan(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     eps : float or str
         Rows at most this far apart are neighbours. Under haversine it has a unit, as in "250m",
         "70km" or "2mi". `suggest_eps` proposes one.
     min_points : int, default=5
         How many neighbours make a row core, itself included, as scikit-learn's `min_samples`.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -128,17 +101,23 @@ def dbscan(
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
-    weight : array-like of shape (n,), optional
+    weight : str or array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
-    group_by : array-like or table with n rows, optional
+    group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. Rows with different keys are never neighbours.
-    time : array-like of shape (n,), optional
+    time : str or array-like of shape (n,), optional
         Each row's time: timestamps, dates, their text, or numbers. It needs `time_eps`.
     time_eps : float, str or timedelta, optional
         Neighbours are also at most this far apart in `time`: a duration such as "10min" or "2d 6h",
         or a bare number if the times are numbers.
     date_order : {"dmy", "mdy", "ymd"}, optional
         How to read a date such as 01/02/2024. By default, the dates themselves must show it.
+    previous : result, Model or path, optional
+        An earlier run, whose clusters keep their numbers. `changes` then says what became of each.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -176,38 +155,41 @@ def dbscan(
     source = points(
         X,
         settings,
+        features,
         weight=weight,
         group_by=group_by,
         time=time,
         time_eps=settings.time_eps,
         date_order=date_order,
     )
-    result = run(FitRequest(DBSCANMethod(), settings, source, on_invalid, min_rows), threads)
+    request = FitRequest(
+        DBSCANMethod(), settings, source, on_invalid, min_rows, previous=read_previous(previous)
+    )
+    done = run(request, threads, aggregate, outlines)
 
-    columns = columns_of(result)
-    features = source.features.columns
-    stats = ClusterStats.stack(list(cast(DBSCANClustering, result.clustering).pages()))
+    stats = ClusterStats.stack(list(cast(DBSCANClustering, done.result.clustering).pages()))
     return DBSCANResult(
-        labels=columns["cluster"],
-        core=columns["role"] == ROLES.index("core"),
+        labels=done.columns["cluster"],
+        core=done.columns["role"] == ROLES.index("core"),
         sizes=stats.size,
-        centers=features.in_input_order(source.metric.centres(stats.center)),
-        _predictor=Predictor.of(result, source),
+        centers=source.features.columns.in_input_order(source.metric.centres(stats.center)),
+        _run=done,
     )
 
 
 @suggests_keywords(as_keyword)
 def suggest_eps(
-    X: ArrayLike,
+    X: Any,
     min_points: int = 5,
     *,
+    features: Names | None = None,
     eps: Sequence[float | str] | str | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
-    weight: ArrayLike | None = None,
+    weight: ArrayLike | str | None = None,
     group_by: Any = None,
-    time: ArrayLike | None = None,
+    time: ArrayLike | str | None = None,
     time_eps: float | str | timedelta | None = None,
     date_order: str | None = None,
     seed: int = 0,
@@ -225,9 +207,12 @@ def suggest_eps(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     min_points : int, default=5
         How many neighbours make a row core, itself included; from 2 to 10,000.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     eps : sequence of float or str, optional
         The values to try, as `dbscan` takes them. The default is the proposal and four around it.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
@@ -239,11 +224,11 @@ def suggest_eps(
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
-    weight : array-like of shape (n,), optional
+    weight : str or array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
-    group_by : array-like or table with n rows, optional
+    group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. Rows with different keys are never neighbours.
-    time : array-like of shape (n,), optional
+    time : str or array-like of shape (n,), optional
         Each row's time: timestamps, dates, their text, or numbers. It needs `time_eps`.
     time_eps : float, str or timedelta, optional
         Neighbours are also at most this far apart in `time`: a duration such as "10min" or "2d 6h",
@@ -305,6 +290,7 @@ def suggest_eps(
     source = points(
         X,
         settings,
+        features,
         weight=weight,
         group_by=group_by,
         time=time,

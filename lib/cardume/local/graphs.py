@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, cast, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cardume.local.nodes import GraphResult, graph_result
-from cardume.local.running import columns_of, points, points_or_edges, run
+from cardume.local.results import RunResult
+from cardume.local.running import run
+from cardume.local.sources import Names, points, points_or_edges
 from cardume.methods.neighbor_graph.fit import EdgeRows
 from cardume.methods.neighbor_graph.settings import NeighborGraphSettings
 from cardume.methods.neighbor_graph.spec import NeighborGraphMethod
@@ -19,8 +20,8 @@ from cardume.run.fit import FitRequest
 from cardume.spelling import as_keyword, suggests_keywords
 
 
-@dataclass(frozen=True)
-class SpectralResult:
+@dataclass(frozen=True, kw_only=True)
+class SpectralResult(RunResult):
     """The clusters that `spectral` found among points.
 
     Attributes
@@ -40,7 +41,6 @@ class SpectralResult:
     spectral : Returns this, and has an example.
     """
 
-    labels: Ints
     eigenvalues: Floats
     cut: float
     normalized_cut: float
@@ -97,9 +97,10 @@ class NeighborsResult:
 
 @overload
 def spectral(
-    X: ArrayLike,
+    X: Any,
     k: int | str,
     *,
+    features: Names | None = None,
     laplacian: str = "symmetric",
     regularization: float | None = None,
     seed: int = 0,
@@ -108,6 +109,8 @@ def spectral(
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -137,9 +140,10 @@ def spectral(
 
 @suggests_keywords(as_keyword)
 def spectral(
-    X: ArrayLike | None = None,
+    X: Any = None,
     k: int | str | None = None,
     *,
+    features: Names | None = None,
     edges: Any = None,
     laplacian: str = "symmetric",
     regularization: float | None = None,
@@ -154,6 +158,8 @@ def spectral(
     sigma: float | None = None,
     symmetrize: str | None = None,
     bipartite: bool = False,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -169,10 +175,13 @@ def spectral(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table. Give this or `edges`.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table. Give this or `edges`.
     k : int or "auto"
         The number of clusters, up to 2,000. "auto" chooses it from the components, the eigenvalues
         and the eigenvectors.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     edges : table, array or list of tuples, optional
         A graph to cluster in place of `X`: a source, a target and perhaps a weight for each edge.
         Columns named `source` and `target` may stand anywhere. A null target adds a node with no
@@ -210,6 +219,10 @@ def spectral(
         it, two different weights for one pair are an error.
     bipartite : bool, default=False
         Take sources and targets as different nodes, even where their ids are equal.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -257,26 +270,27 @@ def spectral(
         symmetrize=symmetrize,
         bipartite=bipartite,
     )
-    source = points_or_edges(X, edges, settings)
-    result = run(
-        FitRequest(SpectralMethod(), settings, source, on_invalid, min_rows, edge_settings), threads
-    )
+    source = points_or_edges(X, edges, settings, features)
+    request = FitRequest(SpectralMethod(), settings, source, on_invalid, min_rows, edge_settings)
+    done = run(request, threads, aggregate, outlines)
     if edges is not None:
-        return graph_result(result)
-    statistics = result.clustering.statistics
+        return graph_result(done)
+    statistics = done.result.clustering.statistics
     return SpectralResult(
-        labels=columns_of(result)["cluster"],
+        labels=done.columns["cluster"],
         eigenvalues=np.array(statistics["eigenvalues"]),
         cut=statistics["cut"],
         normalized_cut=statistics["normalized_cut"],
+        _run=done,
     )
 
 
 @suggests_keywords(as_keyword)
 def graph(
-    X: ArrayLike,
+    X: Any,
     kind: str = "knn",
     *,
+    features: Names | None = None,
     neighbors: int = 10,
     eps: float | str | None = None,
     unweighted: bool = False,
@@ -297,10 +311,13 @@ def graph(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     kind : {"knn", "mutual-knn", "epsilon", "complete"}, default="knn"
         Join each row to its nearest; join the pairs that are among each other's nearest; the pairs
         within `eps`; or all pairs, for at most 10,000 rows.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     neighbors : int, default=10
         How many nearest rows "knn" and "mutual-knn" take, up to 1,000.
     eps : float or str, optional
@@ -351,8 +368,10 @@ def graph(
         scale=scale,
         partitions=partitions,
     )
-    request = FitRequest(NeighborGraphMethod(), settings, points(X, settings), on_invalid, min_rows)
-    found = cast(EdgeRows, run(request, threads).clustering)
+    request = FitRequest(
+        NeighborGraphMethod(), settings, points(X, settings, features), on_invalid, min_rows
+    )
+    found = cast(EdgeRows, run(request, threads).result.clustering)
     blocks = found.links.collect()
     if len(blocks) == 1 and not found.statistics["isolated"]:
         return NeighborsResult(*blocks[0])

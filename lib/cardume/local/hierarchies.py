@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Any, cast, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cardume.data.array_blocks import INVALID
 from cardume.local.nodes import GraphResult, graph_result
-from cardume.local.running import columns_of, points_or_edges, run
+from cardume.local.results import RunResult
+from cardume.local.running import run
+from cardume.local.sources import Names, points_or_edges
 from cardume.methods.hierarchical.settings import CutSettings, HierarchicalSettings
 from cardume.methods.hierarchical.spec import HierarchicalMethod
 from cardume.methods.trees.clustering import LeafClustering
@@ -21,8 +22,8 @@ from cardume.run.fit import FitRequest
 from cardume.spelling import as_keyword, suggests_keywords
 
 
-@dataclass(frozen=True)
-class HierarchyResult:
+@dataclass(frozen=True, kw_only=True)
+class HierarchyResult(RunResult):
     """The tree that `hierarchical` built over points, and its cut. `cut` cuts it again.
 
     Attributes
@@ -41,7 +42,6 @@ class HierarchyResult:
     hierarchical : Returns this, and has an example.
     """
 
-    labels: Ints
     leaves: Ints
     micro_clusters: int | None
     _tree: Dendrogram = field(repr=False)
@@ -83,9 +83,10 @@ class HierarchyResult:
 
 @overload
 def hierarchical(
-    X: ArrayLike,
+    X: Any,
     k: int | None = None,
     *,
+    features: Names | None = None,
     height: float | None = None,
     linkage: str | None = None,
     seed: int = 0,
@@ -93,6 +94,8 @@ def hierarchical(
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -122,9 +125,10 @@ def hierarchical(
 
 @suggests_keywords(as_keyword)
 def hierarchical(
-    X: ArrayLike | None = None,
+    X: Any = None,
     k: int | None = None,
     *,
+    features: Names | None = None,
     edges: Any = None,
     height: float | None = None,
     linkage: str | None = None,
@@ -138,6 +142,8 @@ def hierarchical(
     sigma: float | None = None,
     symmetrize: str | None = None,
     bipartite: bool = False,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -153,9 +159,12 @@ def hierarchical(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table. Give this or `edges`.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table. Give this or `edges`.
     k : int, optional
         The number of clusters. Give this or `height`.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     edges : table, array or list of tuples, optional
         A graph to cluster in place of `X`: a source, a target and perhaps a weight for each edge.
         Columns named `source` and `target` may stand anywhere. A null target adds a node with no
@@ -193,6 +202,10 @@ def hierarchical(
         it, two different weights for one pair are an error.
     bipartite : bool, default=False
         Take sources and targets as different nodes, even where their ids are equal.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -240,16 +253,19 @@ def hierarchical(
         symmetrize=symmetrize,
         bipartite=bipartite,
     )
-    source = points_or_edges(X, edges, settings)
-    result = run(
-        FitRequest(HierarchicalMethod(), settings, source, on_invalid, min_rows, edge_settings),
-        threads,
+    source = points_or_edges(X, edges, settings, features)
+    request = FitRequest(
+        HierarchicalMethod(), settings, source, on_invalid, min_rows, edge_settings
     )
+    done = run(request, threads, aggregate, outlines)
     if edges is not None:
-        return graph_result(result)
-    columns = columns_of(result)
-    found = cast(LeafClustering, result.clustering)
+        return graph_result(done)
+    found = cast(LeafClustering, done.result.clustering)
     assert found.tree is not None
     return HierarchyResult(
-        columns["cluster"], columns["leaf"], found.statistics.get("micro_clusters"), found.tree
+        labels=done.columns["cluster"],
+        leaves=done.columns["leaf"],
+        micro_clusters=found.statistics.get("micro_clusters"),
+        _tree=found.tree,
+        _run=done,
     )

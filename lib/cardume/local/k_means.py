@@ -6,7 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from cardume.local.centres import CentreResult, find_initial_centres, shared_fields
-from cardume.local.running import columns_of, points, run
+from cardume.local.fitted import Earlier, read_previous
+from cardume.local.running import run
+from cardume.local.sources import Names, points
 from cardume.methods.kmeans.settings import KMeansSettings
 from cardume.methods.kmeans.spec import KMeansMethod
 from cardume.numeric.arrays import Floats
@@ -59,9 +61,10 @@ class KMeansResult(CentreResult):
 
 @suggests_keywords(as_keyword)
 def kmeans(
-    X: ArrayLike,
+    X: Any,
     k: int | str | range | None = None,
     *,
+    features: Names | None = None,
     init: str = "auto",
     initial_centers: ArrayLike | None = None,
     repair: str = "greedy",
@@ -70,12 +73,15 @@ def kmeans(
     tol: float = 1e-4,
     restarts: int = 1,
     batch_size: int | None = None,
-    weight: ArrayLike | None = None,
+    weight: ArrayLike | str | None = None,
     group_by: Any = None,
     scale: str = "none",
     metric: str = "auto",
     axis_order: str | None = None,
     seed: int = 0,
+    previous: Earlier | None = None,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -90,10 +96,13 @@ def kmeans(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     k : int, str or range
         The number of clusters; or a range such as "2..12" or `range(2, 13)`, from which the k with
         the highest silhouette is picked. It may be left out if `initial_centers` is given.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     init : {"auto", "kmeans++", "kmeans-parallel", "random", "random-partition", "ward"},
         default="auto"
         How the first centres are chosen. "auto" improves on k-means++ by a local search, which
@@ -118,9 +127,9 @@ def kmeans(
         How many runs from different starts to keep the best of.
     batch_size : int, optional
         How many sampled rows each iteration sees. The default is all rows.
-    weight : array-like of shape (n,), optional
+    weight : str or array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
-    group_by : array-like or table with n rows, optional
+    group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. The rows of each key are clustered as if they were alone, and
         a key with fewer than k distinct points gets a cluster for each. The lists of
         iterations and repairs are then empty.
@@ -135,6 +144,12 @@ def kmeans(
         and `y` need this. Otherwise the latitude comes first.
     seed : int, default=0
         The seed for sampling and initialisation. The same seed gives the same result.
+    previous : result, Model or path, optional
+        An earlier run, whose clusters keep their numbers. `changes` then says what became of each.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -177,21 +192,16 @@ def kmeans(
         seed=seed,
         partitions=partitions,
     )
-    source = points(X, settings, weight=weight, group_by=group_by)
-    centres = find_initial_centres(initial_centers, source)
-    result = run(
-        FitRequest(
-            KMeansMethod(),
-            settings,
-            source,
-            on_invalid,
-            min_rows,
-            initial_centers=centres,
-            keep_model=group_by is not None,
-        ),
-        threads,
+    source = points(X, settings, features, weight=weight, group_by=group_by)
+    request = FitRequest(
+        KMeansMethod(),
+        settings,
+        source,
+        on_invalid,
+        min_rows,
+        initial_centers=find_initial_centres(initial_centers, source),
+        previous=read_previous(previous),
+        keep_model=group_by is not None,
     )
-    columns = columns_of(result)
-    return KMeansResult(
-        labels=columns["cluster"], distances=columns["distance"], **shared_fields(result, source)
-    )
+    done = run(request, threads, aggregate, outlines)
+    return KMeansResult(distances=done.columns["distance"], **shared_fields(done))

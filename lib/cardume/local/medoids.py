@@ -1,22 +1,22 @@
 """k-medoids on arrays and edge lists."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cardume.data.array_source import ArraySource
+from cardume.data.array_blocks import to_columns
 from cardume.local.centres import CentreResult, shared_fields
+from cardume.local.fitted import Earlier, read_previous
 from cardume.local.nodes import GraphResult, graph_result
-from cardume.local.running import columns_of, points_or_edges, run
+from cardume.local.running import Run, run
+from cardume.local.sources import Names, points_or_edges
 from cardume.methods.kmedoids.settings import KMedoidsSettings
 from cardume.methods.kmedoids.spec import KMedoidsMethod
 from cardume.numeric.arrays import Floats, Ints
 from cardume.options.edges import EdgeSettings
 from cardume.run.fit import FitRequest
-from cardume.run.result import Result
 from cardume.spelling import as_keyword, suggests_keywords
 
 
@@ -59,15 +59,19 @@ class KMedoidsResult(CentreResult):
 
 @overload
 def kmedoids(
-    X: ArrayLike,
+    X: Any,
     k: int | str | range,
     *,
+    features: Names | None = None,
     seed: int = 0,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
-    weight: ArrayLike | None = None,
+    weight: ArrayLike | str | None = None,
     group_by: Any = None,
+    previous: Earlier | None = None,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -95,21 +99,25 @@ def kmedoids(
 
 @suggests_keywords(as_keyword)
 def kmedoids(
-    X: ArrayLike | None = None,
+    X: Any = None,
     k: int | str | range | None = None,
     *,
+    features: Names | None = None,
     edges: Any = None,
     seed: int = 0,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
-    weight: ArrayLike | None = None,
+    weight: ArrayLike | str | None = None,
     group_by: Any = None,
     weights_are: str | None = None,
     convert: str = "inverse",
     sigma: float | None = None,
     symmetrize: str | None = None,
     bipartite: bool = False,
+    previous: Earlier | None = None,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -125,10 +133,13 @@ def kmedoids(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table. Give this or `edges`.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table. Give this or `edges`.
     k : int, str or range
         The number of clusters; or a range such as "2..12" or `range(2, 13)`, from which the k with
         the highest silhouette is picked.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     edges : table, array or list of tuples, optional
         A graph to cluster in place of `X`: a source, a target and perhaps a weight for each edge.
         Columns named `source` and `target` may stand anywhere. A null target adds a node with no
@@ -144,9 +155,9 @@ def kmedoids(
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
-    weight : array-like of shape (n,), optional
+    weight : str or array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
-    group_by : array-like or table with n rows, optional
+    group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. The rows of each key are clustered as if they were alone, and
         a key with fewer than k distinct points gets a cluster for each. The lists of
         iterations and repairs are then empty.
@@ -163,6 +174,12 @@ def kmedoids(
         it, two different weights for one pair are an error.
     bipartite : bool, default=False
         Take sources and targets as different nodes, even where their ids are equal.
+    previous : result, Model or path, optional
+        An earlier run, whose clusters keep their numbers. `changes` then says what became of each.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -201,36 +218,33 @@ def kmedoids(
         symmetrize=symmetrize,
         bipartite=bipartite,
     )
-    source = points_or_edges(X, edges, settings, weight=weight, group_by=group_by)
-    result = run(
-        FitRequest(
-            KMedoidsMethod(),
-            settings,
-            source,
-            on_invalid,
-            min_rows,
-            edge_settings,
-            keep_model=group_by is not None,
-        ),
-        threads,
+    source = points_or_edges(X, edges, settings, features, weight=weight, group_by=group_by)
+    request = FitRequest(
+        KMedoidsMethod(),
+        settings,
+        source,
+        on_invalid,
+        min_rows,
+        edge_settings,
+        previous=read_previous(previous),
+        keep_model=group_by is not None,
     )
+    done = run(request, threads, aggregate, outlines)
     if edges is not None:
-        return graph_result(result)
-    columns = columns_of(result)
+        return graph_result(done)
     return KMedoidsResult(
-        labels=columns["cluster"],
-        distances=columns["distance"],
-        medoids=_medoid_rows(result, columns),
-        **shared_fields(result, cast(ArraySource, source)),
+        distances=done.columns["distance"], medoids=_medoid_rows(done), **shared_fields(done)
     )
 
 
-def _medoid_rows(result: Result, columns: Mapping[str, Any]) -> Ints:
+def _medoid_rows(done: Run) -> Ints:
     """Return the first row with weight that is each medoid."""
-    (block,) = result.table.rows.blocks.collect()
-    rows = np.flatnonzero(columns["distance"] == 0)
+    clustering = done.result.clustering
+    (block,) = done.result.table.rows.blocks.collect()
+    rows = np.flatnonzero(done.columns["distance"] == 0)
     if block.row_weights is not None:
         rows = rows[block.row_weights[rows] > 0]
-    medoids = cast(Floats, result.clustering.values.centres)[columns["cluster"][rows]]
-    rows = rows[(block.features[rows] == medoids).all(axis=1)]
-    return rows[np.unique(columns["cluster"][rows], return_index=True)[1]]
+    positions = to_columns(clustering.labelled, len(block))["cluster"][rows]
+    medoids = cast(Floats, clustering.values.centres)[positions]
+    is_medoid = (block.features[rows] == medoids).all(axis=1)
+    return rows[is_medoid][np.unique(positions[is_medoid], return_index=True)[1]]

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cardume.local.centres import CentreResult, find_initial_centres, shared_fields
-from cardume.local.running import columns_of, points, run
+from cardume.local.fitted import Earlier, read_previous
+from cardume.local.running import run
+from cardume.local.sources import Names, points
 from cardume.methods.mixture.model import MixtureModel
 from cardume.methods.mixture.settings import MixtureSettings
 from cardume.methods.mixture.spec import MixtureMethod
 from cardume.numeric.arrays import Floats
 from cardume.run.fit import FitRequest
 from cardume.run.groups.model import models_in
-from cardume.run.models import with_probabilities
-from cardume.run.result import Result
 from cardume.spelling import as_keyword, suggests_keywords
 
 
@@ -73,45 +73,32 @@ class MixtureResult(CentreResult):
     @property
     def covariances(self) -> Floats:
         """The covariances in the input's units, as (k, d, d) matrices whatever their form."""
-        return np.concatenate([model.covariances for model in _mixtures(self._predictor.result)])
+        mixtures = cast(list[MixtureModel], models_in(self._for_labels._fitted.model))
+        return np.concatenate([model.covariances for model in mixtures])
 
-    def probabilities(self, X: ArrayLike, *, group_by: Any = None) -> Floats:
-        """Return the probability of each component for each row.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (m, d)
-            The new rows, in the input's units. After a fit on a table, a table's columns are
-            matched by name, and others are ignored. An invalid row is an error.
-        group_by : array-like or table with m rows, optional
-            The rows' keys, if the clustering had keys. A row with a new key gets NaN.
-
-        Returns
-        -------
-        ndarray of shape (m, k)
-            The probabilities. Each row sums to 1. With keys, they are those of the row's own group.
-        """
-        return self._predictor.columns(X, group_by, adjust=with_probabilities)["probabilities"]
-
-
-def _mixtures(result: Result) -> list[MixtureModel]:
-    return cast(list[MixtureModel], models_in(result.model.model))
+    def probabilities(self, X: Any, *, group_by: Any = None) -> Floats:
+        """Return the probability of each component for each row. See `Model.probabilities`."""
+        return self._for_labels.probabilities(X, group_by=group_by)
 
 
 @suggests_keywords(as_keyword)
 def mixture(
-    X: ArrayLike,
+    X: Any,
     k: int | str | range | None = None,
     *,
+    features: Names | None = None,
     covariance: str = "full",
     covariance_floor: float | None = None,
     initial_centers: ArrayLike | None = None,
     max_iter: int = 300,
     tol: float = 1e-3,
-    weight: ArrayLike | None = None,
+    weight: ArrayLike | str | None = None,
     group_by: Any = None,
     scale: str = "none",
     seed: int = 0,
+    previous: Earlier | None = None,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -126,10 +113,13 @@ def mixture(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     k : int, str or range
         The number of components; or a range such as "2..12" or `range(2, 13)`, from which the k
         with the lowest corrected BIC is picked. It may be left out if `initial_centers` is given.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     covariance : {"full", "diag", "tied", "spherical"}, default="full"
         The form of the covariances: a matrix each, a diagonal each, one matrix for all, or one
         variance each.
@@ -142,9 +132,9 @@ def mixture(
         Stop after this many iterations.
     tol : float, default=0.001
         Stop when the mean log-likelihood moves by less than this.
-    weight : array-like of shape (n,), optional
+    weight : str or array-like of shape (n,), optional
         A row of weight w counts as w rows. One of weight 0 shapes nothing, but gets a label.
-    group_by : array-like or table with n rows, optional
+    group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. The rows of each key are clustered as if they were alone, and
         a key with fewer than k distinct points gets a cluster for each. The lists of
         iterations and repairs are then empty.
@@ -153,6 +143,12 @@ def mixture(
         The result is still in the input's units.
     seed : int, default=0
         The seed for sampling and initialisation. The same seed gives the same result.
+    previous : result, Model or path, optional
+        An earlier run, whose clusters keep their numbers. `changes` then says what became of each.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -188,24 +184,20 @@ def mixture(
         seed=seed,
         partitions=partitions,
     )
-    source = points(X, settings, weight=weight, group_by=group_by)
-    centres = find_initial_centres(initial_centers, source)
-    result = run(
-        FitRequest(
-            MixtureMethod(),
-            settings,
-            source,
-            on_invalid,
-            min_rows,
-            initial_centers=centres,
-            keep_model=group_by is not None,
-        ),
-        threads,
+    source = points(X, settings, features, weight=weight, group_by=group_by)
+    request = FitRequest(
+        MixtureMethod(),
+        settings,
+        source,
+        on_invalid,
+        min_rows,
+        initial_centers=find_initial_centres(initial_centers, source),
+        previous=read_previous(previous),
+        keep_model=group_by is not None,
     )
-    columns = columns_of(result)
+    done = run(request, threads, aggregate, outlines)
     return MixtureResult(
-        labels=columns["cluster"],
-        probability=columns["probability"],
-        weights=result.clustering.values.totals["weight"],
-        **shared_fields(result, source),
+        probability=done.columns["probability"],
+        weights=done.result.clustering.values.totals["weight"],
+        **shared_fields(done),
     )

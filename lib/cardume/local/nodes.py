@@ -6,13 +6,14 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
+from cardume.local.results import RunResult
+from cardume.local.running import Run
 from cardume.methods.trees.clustering import LeafClustering
-from cardume.numeric.arrays import Floats, Ints
-from cardume.run.result import Result
+from cardume.numeric.arrays import Floats
 
 
-@dataclass(frozen=True)
-class GraphResult:
+@dataclass(frozen=True, kw_only=True)
+class GraphResult(RunResult):
     """The clusters of a graph, from `kmedoids`, `hierarchical`, `mst` or `spectral` with `edges=`.
 
     Attributes
@@ -45,15 +46,15 @@ class GraphResult:
 
     nodes: np.ndarray
     sides: np.ndarray | None
-    labels: Ints
     figures: dict[str, Any]
     medoids: np.ndarray | None = None
     distances: Floats | None = None
     linkage: Floats | None = field(default=None, repr=False)
 
 
-def graph_result(result: Result) -> GraphResult:
+def graph_result(done: Run) -> GraphResult:
     """Return the nodes with their labels."""
+    result = done.result
     found = cast(LeafClustering, result.clustering)
     blocks: list[Any] = result.labelled.collect()
     nodes = pa.Table.from_batches([labelled.block.batch for labelled in blocks]).to_pandas()
@@ -69,4 +70,5 @@ def graph_result(result: Result) -> GraphResult:
         medoids=medoids,
         distances=distances,
         linkage=found.linkage(),
+        _run=done,
     )

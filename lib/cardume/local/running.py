@@ -1,55 +1,127 @@
 """How the functions of `cardume.local` call the run layer."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from cardume.data.array_blocks import to_columns
-from cardume.data.array_source import ArraySource, array_edges
-from cardume.data.features import read_features
-from cardume.data.places import choose_metric
+from cardume.data.array_source import ArraySource
+from cardume.data.blocks import LabelledBlock
+from cardume.data.names import normalise_name
 from cardume.data.sources import EdgeSource
-from cardume.data.tables import as_table
+from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError
+from cardume.local.features import as_input
 from cardume.numeric.parallel import using_cores
+from cardume.options.clusters import AGGREGATE, OUTLINES
 from cardume.options.edges import refuse_with_edges
-from cardume.options.settings import MethodSettings
 from cardume.options.shared import THREADS
+from cardume.report.findings import NO_ADDITIONS, Additions, Findings
 from cardume.run.fit import FitRequest, fit
 from cardume.run.result import Result
+from cardume.run.summary import describe_run
 
 
-def points(X: ArrayLike | None, settings: MethodSettings, **columns: Any) -> ArraySource:
-    """Return X as a source. `columns` are the other fields of an `ArraySource`."""
-    if X is None:
-        raise InputError("give either X or edges")
-    table = as_table(X)
-    metric = choose_metric(settings, () if table is None else table.names)
-    features = read_features(
-        X if table is None else table, metric, "X", getattr(settings, "axis_order", None)
-    )
-    return ArraySource(features, metric, **columns)
+class Run(Findings):
+    """A finished run on threads. They cache nothing, so its result can be read at any later time."""
+
+    def __init__(
+        self,
+        result: Result,
+        source: ArraySource | EdgeSource,
+        about: Mapping[str, Any],
+        threads: int | None = None,
+        additions: Additions = NO_ADDITIONS,
+        whole_rows: pa.Table | None = None,
+    ) -> None:
+        super().__init__(result, about, self._with_cells, additions)
+        self.result = result
+        self.source = source
+        self.threads = threads
+        self._whole_rows = whole_rows
+
+    @cached_property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """Return each added column in the order of the input's rows."""
+        return columns_of(self.result)
+
+    @contextmanager
+    def _with_cells(self) -> Iterator[Result]:
+        """Yield the result with the columns from which the table of clusters takes cells."""
+        result, source = self.result, self.source
+        with using_cores(self.threads):
+            if not isinstance(source, ArraySource):
+                yield result
+                return
+            rows = self._whole_rows
+            if source.table and result.clustering.values.are_rows:
+                rows = _readable_columns(source, source.table.names)
+            table = source.with_cells(result.table, None if rows is None else _as_one_batch(rows))
+            (block,) = table.rows.blocks.collect()
+            valid = slice(None) if block.valid is None else block.valid
+            found = to_columns(result.clustering.labelled, len(block)) or self.columns
+            labelled = LabelledBlock(block, {name: each[valid] for name, each in found.items()})
+            yield result.with_rows(table, ThreadDataset([labelled]))
 
 
-def points_or_edges(
-    X: ArrayLike | None, edges: Any, settings: MethodSettings, **columns: Any
-) -> ArraySource | EdgeSource:
-    """Return whichever of X and edges is given, as a source."""
-    if edges is None:
-        return points(X, settings, **columns)
-    if X is not None:
-        raise InputError(
-            "give either X or edges; with edges, name the other arguments too, as in k=3"
-        )
-    refuse_with_edges({name: column is not None for name, column in columns.items()})
-    return array_edges(edges)
+def run(
+    request: FitRequest[Any],
+    threads: int | None,
+    aggregate: str | Sequence[str] | None = None,
+    outlines: bool = False,
+) -> Run:
+    """Run the request on threads. `aggregate` and `outlines` are checked now, and made later."""
+    source, method = request.source, request.method
+    threads = THREADS.check(threads)
+    terms = AGGREGATE.check(aggregate)
+    additions, rows = NO_ADDITIONS, None
+    parameters = request.settings.values() | {"aggregate": terms, "outlines": outlines}
+    if isinstance(source, EdgeSource):
+        refuse_with_edges({"aggregate": terms, "outlines": outlines})
+        parameters |= request.edge_settings.values() | {"edges": list(source.names)}
+    elif isinstance(source, ArraySource) and (OUTLINES.check(outlines) or terms):
+        if terms:
+            text = normalise_name(" ".join(terms))
+            names = source.table.names if source.table else ()
+            rows = _readable_columns(source, [n for n in names if normalise_name(n) in text])
+        table = as_input(pa.table({}) if rows is None else rows)
+        additions = Additions.checked(terms, outlines, table, source.layout, method.added)
+
+    with using_cores(threads), fit(request) as result:
+        about = describe_run(result, method.name, _described(source), parameters, "threads")
+        return Run(result, source, about, threads, additions, rows)  # type: ignore[arg-type]
 
 
-def run(request: FitRequest[Any], threads: int | None) -> Result:
-    """Run the request on threads. Threads cache nothing, so the result outlives the run."""
-    with using_cores(THREADS.check(threads)), fit(request) as result:
-        return result
+def _described(source: Any) -> str:
+    if isinstance(source, EdgeSource):
+        return "an edge list"
+    return "an array" if source.table is None else "a table"
+
+
+def _readable_columns(source: ArraySource, names: Sequence[str]) -> pa.Table:
+    """Return these columns in Arrow, or if the rows have none, a column of nulls.
+
+    One that Arrow cannot hold, such as a column of arbitrary objects, is left out.
+    """
+    pieces = []
+    for name in names:
+        with suppress(InputError):
+            assert source.table is not None
+            pieces.append(source.table.take([source.table.names.index(name)]).to_arrow())
+    if not pieces:
+        return pa.table({"": pa.nulls(len(source.features.matrix))})
+    schema = pa.schema((piece.field(0) for piece in pieces), pieces[0].schema.metadata)
+    return pa.Table.from_arrays([piece.column(0) for piece in pieces], schema=schema)
+
+
+def _as_one_batch(table: pa.Table) -> pa.RecordBatch:
+    columns = [column.combine_chunks() for column in table.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=table.schema)
 
 
 def columns_of(result: Result) -> dict[str, NDArray[Any]]:

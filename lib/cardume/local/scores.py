@@ -1,8 +1,10 @@
 """Scores on arrays."""
 
+from typing import Any
+
 from numpy.typing import ArrayLike
 
-from cardume.local.running import points
+from cardume.local.sources import Names, points
 from cardume.numeric.parallel import using_cores
 from cardume.options.shared import THREADS
 from cardume.quality.scores import Scores
@@ -13,10 +15,11 @@ from cardume.spelling import as_keyword, suggests_keywords
 
 @suggests_keywords(as_keyword)
 def evaluate(
-    X: ArrayLike,
-    labels: ArrayLike,
-    truth: ArrayLike | None = None,
+    X: Any,
+    labels: ArrayLike | str,
+    truth: ArrayLike | str | None = None,
     *,
+    features: Names | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
@@ -34,12 +37,15 @@ def evaluate(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
-    labels : array-like of shape (n,)
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
+    labels : str or array-like of shape (n,)
         Each row's cluster, of any type; -1 is noise. A row whose label is missing or `INVALID` is
         counted as `unlabelled`, and its features need not be valid.
-    truth : array-like of shape (n,), optional
+    truth : str or array-like of shape (n,), optional
         Each row's known class, of any type. Rows with none are left out of ARI and NMI.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -88,5 +94,8 @@ def evaluate(
     settings = ScoreSettings(metric=metric, axis_order=axis_order, scale=scale, seed=seed)
     with using_cores(THREADS.check(threads)):
         return measure.evaluate(
-            points(X, settings, labels=labels, truth=truth), settings, on_invalid, min_rows=min_rows
+            points(X, settings, features, labels=labels, truth=truth),
+            settings,
+            on_invalid,
+            min_rows=min_rows,
         )

@@ -1,25 +1,25 @@
 """The methods that cut a spanning tree, on arrays: `mst` and HDBSCAN."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, overload
 
-from numpy.typing import ArrayLike
-
+from cardume.local.fitted import Earlier, ModelResult, read_previous
 from cardume.local.nodes import GraphResult, graph_result
-from cardume.local.predictor import Predictor
-from cardume.local.running import columns_of, points, points_or_edges, run
+from cardume.local.results import RunResult
+from cardume.local.running import run
+from cardume.local.sources import Names, points, points_or_edges
 from cardume.methods.hdbscan.settings import HDBSCANSettings
 from cardume.methods.hdbscan.spec import HDBSCANMethod
 from cardume.methods.mst.settings import MSTSettings
 from cardume.methods.mst.spec import MSTMethod
-from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.arrays import Floats
 from cardume.options.edges import EdgeSettings
 from cardume.run.fit import FitRequest
 from cardume.spelling import as_keyword, suggests_keywords
 
 
-@dataclass(frozen=True)
-class MSTResult:
+@dataclass(frozen=True, kw_only=True)
+class MSTResult(RunResult):
     """The clusters that `mst` found among points.
 
     Attributes
@@ -34,12 +34,11 @@ class MSTResult:
     mst : Returns this, and has an example.
     """
 
-    labels: Ints
     length: float
 
 
-@dataclass(frozen=True)
-class HDBSCANResult:
+@dataclass(frozen=True, kw_only=True)
+class HDBSCANResult(ModelResult):
     """The clusters that `hdbscan` found. `predict` labels new rows.
 
     Attributes
@@ -54,41 +53,21 @@ class HDBSCANResult:
     hdbscan : Returns this, and has an example.
     """
 
-    labels: Ints
     probability: Floats
-    _predictor: Predictor = field(repr=False)
-
-    def predict(self, X: ArrayLike, *, group_by: Any = None) -> Ints:
-        """Return the cluster of each new row, or -1. A row of the fit keeps its label.
-
-        Another row joins the cluster of the fitted row that it reaches most easily, if it is dense
-        enough for that cluster. New rows never found or join up clusters.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (m, d)
-            The new rows, in the input's units. After a fit on a table, a table's columns are
-            matched by name, and others are ignored. An invalid row is an error.
-        group_by : array-like or table with m rows, optional
-            The rows' keys, if the clustering had keys. A row with a new key gets -1.
-
-        Returns
-        -------
-        ndarray of shape (m,)
-            The clusters, numbered as in `labels`.
-        """
-        return self._predictor.columns(X, group_by)["cluster"]
 
 
 @overload
 def mst(
-    X: ArrayLike,
+    X: Any,
     k: int | None = None,
     *,
+    features: Names | None = None,
     cut_outliers: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -116,9 +95,10 @@ def mst(
 
 @suggests_keywords(as_keyword)
 def mst(
-    X: ArrayLike | None = None,
+    X: Any = None,
     k: int | None = None,
     *,
+    features: Names | None = None,
     edges: Any = None,
     cut_outliers: float | None = None,
     metric: str = "auto",
@@ -129,6 +109,8 @@ def mst(
     sigma: float | None = None,
     symmetrize: str | None = None,
     bipartite: bool = False,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -143,9 +125,12 @@ def mst(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table. Give this or `edges`.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table. Give this or `edges`.
     k : int, optional
         The number of clusters: the k - 1 longest edges are removed. Give this or `cut_outliers`.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     edges : table, array or list of tuples, optional
         A graph to cluster in place of `X`: a source, a target and perhaps a weight for each edge.
         Columns named `source` and `target` may stand anywhere. A null target adds a node with no
@@ -174,6 +159,10 @@ def mst(
         it, two different weights for one pair are an error.
     bipartite : bool, default=False
         Take sources and targets as different nodes, even where their ids are equal.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -215,21 +204,22 @@ def mst(
         symmetrize=symmetrize,
         bipartite=bipartite,
     )
-    source = points_or_edges(X, edges, settings)
-    result = run(
-        FitRequest(MSTMethod(), settings, source, on_invalid, min_rows, edge_settings), threads
-    )
+    source = points_or_edges(X, edges, settings, features)
+    request = FitRequest(MSTMethod(), settings, source, on_invalid, min_rows, edge_settings)
+    done = run(request, threads, aggregate, outlines)
     if edges is not None:
-        return graph_result(result)
-    return MSTResult(columns_of(result)["cluster"], result.clustering.statistics["length"])
+        return graph_result(done)
+    length = done.result.clustering.statistics["length"]
+    return MSTResult(labels=done.columns["cluster"], length=length, _run=done)
 
 
 @suggests_keywords(as_keyword)
 def hdbscan(
-    X: ArrayLike,
+    X: Any,
     min_cluster_size: int = 5,
     min_points: int | None = None,
     *,
+    features: Names | None = None,
     selection: str = "eom",
     selection_eps: float | str | None = None,
     allow_single_cluster: bool = False,
@@ -237,6 +227,9 @@ def hdbscan(
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
+    previous: Earlier | None = None,
+    aggregate: Names | None = None,
+    outlines: bool = False,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -250,19 +243,22 @@ def hdbscan(
     Parameters
     ----------
     X : array-like or table of shape (n, d)
-        The features: an array, or a pandas, Polars or Arrow table.
+        The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     min_cluster_size : int, default=5
         The fewest rows in a cluster; at least 2.
     min_points : int, optional
         A row's core distance is the radius that holds this many rows, itself included. Larger
         values leave more noise. The default is `min_cluster_size`.
+    features : str or list of str, optional
+        The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
+        structs, or one column of lists or of points. The default is all that no other argument names.
     selection : {"eom", "leaf"}, default="eom"
         Choose the most stable clusters, by excess of mass, or the smallest, which are the tree's leaves.
     selection_eps : float or str, optional
         Never part two clusters that are closer than this. Under haversine it has a unit, as in "250m".
     allow_single_cluster : bool, default=False
         Let the root of the tree be the only cluster.
-    group_by : array-like or table with n rows, optional
+    group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. The rows of each key are clustered as if they were alone, and
         a key with fewer than `min_points` rows is noise.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
@@ -274,6 +270,12 @@ def hdbscan(
     scale : {"none", "standard", "minmax", "robust"}, default="none"
         Scale each feature first: by its mean and deviation, its range, or its median and quartiles.
         Distances are then in scaled units.
+    previous : result, Model or path, optional
+        An earlier run, whose clusters keep their numbers. `changes` then says what became of each.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -307,10 +309,17 @@ def hdbscan(
         scale=scale,
         partitions=partitions,
     )
-    source = points(X, settings, group_by=group_by)
+    source = points(X, settings, features, group_by=group_by)
     request = FitRequest(
-        HDBSCANMethod(), settings, source, on_invalid, min_rows, keep_model=group_by is not None
+        HDBSCANMethod(),
+        settings,
+        source,
+        on_invalid,
+        min_rows,
+        previous=read_previous(previous),
+        keep_model=group_by is not None,
     )
-    result = run(request, threads)
-    columns = columns_of(result)
-    return HDBSCANResult(columns["cluster"], columns["probability"], Predictor.of(result, source))
+    done = run(request, threads, aggregate, outlines)
+    return HDBSCANResult(
+        labels=done.columns["cluster"], probability=done.columns["probability"], _run=done
+    )

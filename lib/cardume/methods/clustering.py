@@ -50,6 +50,10 @@ class Clustering:
         """Return the model for new rows, if the method has one."""
         return None
 
+    def with_drift(self, model: Model) -> Model:
+        """Return its model with what shows drift, which a fit without `keep_model` may have left out."""
+        return model
+
     def linkage(self) -> Floats | None:
         """Return the tree of merges in SciPy's format, if the method keeps one."""
         return None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cardume.methods.bisecting.spec import BisectingMethod
 from cardume.methods.dbscan.spec import DBSCANMethod
 from cardume.methods.hdbscan.spec import HDBSCANMethod
 from cardume.methods.hierarchical.spec import HierarchicalMethod
@@ -18,6 +19,7 @@ METHODS: dict[str, Method[Any]] = {
     for method in (
         DBSCANMethod(),
         KMeansMethod(),
+        BisectingMethod(),
         KMedoidsMethod(),
         MixtureMethod(),
         HierarchicalMethod(),

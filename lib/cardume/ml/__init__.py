@@ -1,8 +1,9 @@
 """The methods as `pyspark.ml` stages.
 
-`DBSCAN`, `HDBSCAN`, `KMeans`, `KMedoids` and `GaussianMixture` are estimators. Their `fit` returns a
-`DBSCANModel`, `HDBSCANModel`, `KMeansModel`, `KMedoidsModel` or `GaussianMixtureModel`, which labels
-new rows. The last three have a training summary, such as `KMeansSummary`.
+`DBSCAN`, `HDBSCAN`, `KMeans`, `BisectingKMeans`, `KMedoids` and `GaussianMixture` are estimators. Their
+`fit` returns a `DBSCANModel`, `HDBSCANModel`, `KMeansModel`, `BisectingKMeansModel`, `KMedoidsModel`
+or `GaussianMixtureModel`, which labels new rows. Its `summary` is a `RunSummary`, with the command's
+tables and report. Those of MLlib's methods, such as `KMeansSummary`, also have MLlib's attributes.
 
 `Agglomerative`, `MSTClustering`, `SpectralClustering` and `NeighborGraph` work only on
 the rows that they are given, so they are transformers. `evaluate` scores a labelled DataFrame.
@@ -23,6 +24,7 @@ With a Spark session named `spark`, as in all of the stages' examples:
 [0, 0, 0, 1, 1]
 """
 
+from cardume.ml.bisecting import BisectingKMeans, BisectingKMeansModel
 from cardume.ml.dbscan import DBSCAN, DBSCANModel
 from cardume.ml.evaluation import evaluate
 from cardume.ml.graph import NeighborGraph
@@ -31,11 +33,14 @@ from cardume.ml.kmeans import KMeans, KMeansModel, KMeansSummary
 from cardume.ml.labels import Agglomerative, MSTClustering, SpectralClustering
 from cardume.ml.medoids import KMedoids, KMedoidsModel
 from cardume.ml.mixture import GaussianMixture, GaussianMixtureModel
+from cardume.ml.summary import RunSummary
 
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "Agglomerative",
+    "BisectingKMeans",
+    "BisectingKMeansModel",
     "DBSCANModel",
     "GaussianMixture",
     "GaussianMixtureModel",
@@ -47,6 +52,7 @@ __all__ = [
     "KMedoidsModel",
     "MSTClustering",
     "NeighborGraph",
+    "RunSummary",
     "SpectralClustering",
     "evaluate",
 ]

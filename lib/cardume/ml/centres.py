@@ -1,12 +1,11 @@
 """What the estimators with k centres share: k-means, k-medoids and Gaussian mixtures."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
-from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
 from cardume.data.array_blocks import array_rows
@@ -14,28 +13,37 @@ from cardume.data.features import FeatureColumns
 from cardume.errors import InputError
 from cardume.io.read.table import TableSource
 from cardume.io.spark.table import quoted
+from cardume.methods.clustering import Clustering
 from cardume.metrics import DEFAULT_METRIC
+from cardume.ml.estimator import EstimatorStage
 from cardume.ml.model import ModelStage
 from cardume.ml.options import CENTERS, FEATURES_COL, PREDICTION_COL
-from cardume.ml.stage import Stage
+from cardume.ml.summary import RunSummary
 from cardume.numeric.arrays import Floats, Ints
 from cardume.options.inputs import GROUP_BY, PREVIOUS
-from cardume.run.fit import fit
+from cardume.report.findings import Findings
+from cardume.run.fit import FitRequest
 from cardume.run.groups.model import GroupedModel
 
 Summary = TypeVar("Summary", bound="CentreSummary")
 M = TypeVar("M", bound="CentreModelStage[Any]")
 
 
-@dataclass(frozen=True)
-class CentreSummary:
-    """The statistics of a fit, as in MLlib's training summaries."""
+class CentreSummary(RunSummary):
+    """The summary of a fit, with the attributes of MLlib's training summaries."""
 
-    _model: "CentreModelStage[Any]"
-    _dataset: DataFrame
-    _statistics: dict[str, Any]
-    _sizes: Ints
-    _total_weight: float
+    def __init__(
+        self,
+        findings: Findings,
+        model: "CentreModelStage[Any]",
+        dataset: DataFrame,
+        found: Clustering,
+    ) -> None:
+        super().__init__(findings)
+        self._model = model
+        self._dataset = dataset
+        self._sizes = cast(Ints, found.values.rows)
+        self._total_weight = found.total_weight or 0.0
 
     @property
     def k(self) -> int:
@@ -45,22 +53,22 @@ class CentreSummary:
     @property
     def numIter(self) -> int:
         """The number of iterations that were run."""
-        return self._statistics["iterations"]
+        return self["iterations"]
 
     @property
     def repairs(self) -> list[dict[str, Any]]:
         """A dict for each repair of a degenerate cluster, such as an empty one."""
-        return self._statistics.get("repairs", [])
+        return self.get("repairs", [])
 
     @property
     def sweep(self) -> list[dict[str, Any]]:
         """The scores of each k, if `k` was a range. Otherwise it is empty."""
-        return self._statistics.get("sweep", [])
+        return self.get("sweep", [])
 
     @property
     def choice(self) -> str | None:
         """Why this k was picked, if `k` was a range. Otherwise it is None."""
-        return self._statistics.get("choice")
+        return self.get("choice")
 
     @property
     def clusterSizes(self) -> list[int]:
@@ -88,27 +96,14 @@ class CentreSummary:
         return self.predictions.select(quoted(self.predictionCol))
 
 
-class CentreModelStage(ModelStage, Generic[Summary]):
+class CentreModelStage(ModelStage[Summary]):
     """A model with k centres."""
 
     SUMMARY: type[Summary]
-    _summary: Summary | None = None
 
     def clusterCenters(self) -> list[np.ndarray]:
         """Return the centres in the input's units, in the order of `clusterNumbers`."""
         return list(self._columns_of_fit.in_input_order(self._centres).copy())
-
-    @property
-    def hasSummary(self) -> bool:
-        """Whether the model has a training summary. A loaded one has none."""
-        return self._summary is not None
-
-    @property
-    def summary(self) -> Summary:
-        """The statistics of the fit. A loaded model has none, and raises `RuntimeError`."""
-        if self._summary is None:
-            raise RuntimeError("a loaded model has no training summary")
-        return self._summary
 
     def predict(self, value: Any) -> int:
         """Return the cluster of one point, without a Spark job.
@@ -133,6 +128,10 @@ class CentreModelStage(ModelStage, Generic[Summary]):
     def _columns_of_fit(self) -> FeatureColumns:
         return FeatureColumns(longitude_first=self._fitted.longitude_first)
 
+    def _as_cost(self, sse: float) -> float:
+        """Return a sum of squares as MLlib's cost, which under cosine is the sum of 1 - cos."""
+        return sse / 2 if self._fitted.model.space.metric.is_angular else sse
+
     def _label_one(self, value: Any) -> dict[str, Any]:
         """Return the columns that `transform` would add for one point, as arrays of length 1."""
         if self._fitted.time_and_keys.group_by:
@@ -152,10 +151,8 @@ class CentreModelStage(ModelStage, Generic[Summary]):
         return super()._fitted_params() | {"k": int(max(counts, default=1))}
 
 
-class CentreEstimator(Stage, Estimator[M]):
+class CentreEstimator(EstimatorStage[M]):
     """An estimator whose model has k centres."""
-
-    MODEL: type[M]
 
     def fitTransform(self, dataset: DataFrame) -> DataFrame:
         """Fit a model to `dataset`, and return its rows with their clusters.
@@ -172,31 +169,22 @@ class CentreEstimator(Stage, Estimator[M]):
         """
         return self.fit(dataset).transform(dataset)
 
-    def _fit(self, dataset: DataFrame) -> M:
-        with self._running_on(dataset):
-            request = self._model_request(dataset)
-            centres = self._given_centres()
-            if centres is not None:
-                layout = cast(TableSource, request.source).layout
-                columns = FeatureColumns(
-                    None if layout.is_array else layout.names, layout.longitude_first
-                )
-                matrix = columns.find_centres(centres, layout.metric, "initialCenters")
-                request = replace(request, initial_centers=matrix)
-            with fit(request) as result:
-                model = self._copyValues(self.MODEL(result.model))
-            found = result.clustering
-            if not self._value(GROUP_BY):
-                model._assign({"k": found.count})
-            model._resetUid(self.uid)
-            model._summary = model.SUMMARY(
-                model.copy(),
-                dataset,
-                found.statistics,
-                cast(Ints, found.values.rows),
-                found.total_weight or 0.0,
-            )
-            return model
+    def _request(self, dataset: DataFrame) -> FitRequest[Any]:
+        request = super()._request(dataset)
+        centres = self._given_centres()
+        if centres is None:
+            return request
+        layout = cast(TableSource, request.source).layout
+        columns = FeatureColumns(None if layout.is_array else layout.names, layout.longitude_first)
+        matrix = columns.find_centres(centres, layout.metric, "initialCenters")
+        return replace(request, initial_centers=matrix)
+
+    def _summarise(
+        self, model: M, dataset: DataFrame, findings: Findings, found: Clustering
+    ) -> CentreSummary:
+        if not self._value(GROUP_BY):
+            model._assign({"k": found.count})
+        return model.SUMMARY(findings, model.copy(), dataset, found)
 
     def _given_centres(self) -> Any:
         """Return `initialCenters` as a list of rows or a table of named columns, if it is set."""

@@ -2,68 +2,15 @@
 
 from typing import Any, cast
 
-from pyspark.ml import Estimator
-from pyspark.sql import DataFrame
-
-from cardume.engine.scope import cache_scope
 from cardume.methods.dbscan.model import CoreModel
+from cardume.ml.estimator import EstimatorStage
 from cardume.ml.generated.stages import DBSCANInit, DBSCANParams
+from cardume.ml.labels import Labelling
 from cardume.ml.model import ModelStage
-from cardume.ml.stage import Stage
-from cardume.run.fit import fit
+from cardume.ml.summary import RunSummary
 
 
-class DBSCAN(DBSCANInit, Stage, Estimator["DBSCANModel"]):
-    """Exact DBSCAN: clusters of any shape where the rows are dense, and noise elsewhere.
-
-    A row is core if at least `minPoints` rows, itself included, lie within `eps` of it. A cluster
-    is a connected group of core rows with their other neighbours, the border rows. A border row
-    joins its nearest core row, so the labels never depend on row order or partitioning. Clusters
-    are numbered from 0 by falling size, and noise is -1.
-
-    `fitTransform` labels the rows that it is given, and is cheaper than `fit` and then `transform`.
-    `fit` returns a `DBSCANModel` for new rows.
-
-    The params are keywords, and `__init__` describes them all. `eps` is required.
-
-    Examples
-    --------
-    >>> from cardume import DBSCAN
-    >>> df = spark.createDataFrame([(x,) for x in [0, 1, 2, 8, 9, 50]], ["x"])
-    >>> dbscan = DBSCAN(eps=1.5, minPoints=3, featuresCol="x")
-    >>> [tuple(row) for row in dbscan.fitTransform(df).sort("x").take(4)]
-    [(0, 0, 'border'), (1, 0, 'core'), (2, 0, 'border'), (8, -1, 'noise')]
-    >>> dbscan.unpersist()
-    """
-
-    def fitTransform(self, dataset: DataFrame) -> DataFrame:
-        """Return every row of `dataset` once, with its cluster and its role.
-
-        The result reads Spark's cache, which `unpersist` frees.
-
-        Parameters
-        ----------
-        dataset : DataFrame
-            The rows to cluster.
-
-        Returns
-        -------
-        DataFrame
-            The rows in their order, with `predictionCol` (-1 for noise) and `roleCol` ("core",
-            "border" or "noise").
-        """
-        return self._cluster(dataset)[0]
-
-    def _fit(self, dataset: DataFrame) -> "DBSCANModel":
-        with self._running_on(dataset):
-            # The model's cores have a scope of their own, as they outlive the tiles.
-            with fit(self._model_request(dataset)) as result, cache_scope() as cores:
-                model = DBSCANModel(result.model)
-                model._caches.push(cores.pop_all())
-            return self._copyValues(model)._resetUid(self.uid)
-
-
-class DBSCANModel(DBSCANParams, ModelStage):
+class DBSCANModel(DBSCANParams, ModelStage[RunSummary]):
     """The core rows that `DBSCAN` found, which label new rows.
 
     In `transform`, a row joins the nearest core row within `eps`, in its own group and time span,
@@ -79,6 +26,8 @@ class DBSCANModel(DBSCANParams, ModelStage):
         The number of clusters.
     numFeatures : int
         The number of features.
+    summary : RunSummary
+        The statistics of the fit. A loaded model has none.
 
     Examples
     --------
@@ -105,3 +54,34 @@ class DBSCANModel(DBSCANParams, ModelStage):
             "timeEps": neighbourhood.time_eps,
             "timeCol": self._fitted.time_and_keys.time,
         }
+
+
+class DBSCAN(DBSCANInit, Labelling, EstimatorStage[DBSCANModel]):
+    """Exact DBSCAN: clusters of any shape where the rows are dense, and noise elsewhere.
+
+    A row is core if at least `minPoints` rows, itself included, lie within `eps` of it. A cluster
+    is a connected group of core rows with their other neighbours, the border rows. A border row
+    joins its nearest core row, so the labels never depend on row order or partitioning. Clusters
+    are numbered from 0 by falling size, and noise is -1.
+
+    `fitTransform` adds `predictionCol` and `roleCol` ("core", "border" or "noise") to the rows that it
+    is given, and is cheaper than `fit` and then `transform`. `fit` returns a `DBSCANModel` for new rows.
+
+    The params are keywords, and `__init__` describes them all. `eps` is required.
+
+    Attributes
+    ----------
+    summary : RunSummary
+        The statistics of the last `fitTransform`, such as the number of `noise` rows.
+
+    Examples
+    --------
+    >>> from cardume import DBSCAN
+    >>> df = spark.createDataFrame([(x,) for x in [0, 1, 2, 8, 9, 50]], ["x"])
+    >>> dbscan = DBSCAN(eps=1.5, minPoints=3, featuresCol="x")
+    >>> [tuple(row) for row in dbscan.fitTransform(df).sort("x").take(4)]
+    [(0, 0, 'border'), (1, 0, 'core'), (2, 0, 'border'), (8, -1, 'noise')]
+    >>> dbscan.unpersist()
+    """
+
+    MODEL = DBSCANModel

@@ -8,6 +8,7 @@ from cardume.data.layout import Columns
 from cardume.io.read.table import TableSource
 from cardume.io.spark.scratch import caching_in
 from cardume.io.spark.table import SparkTable
+from cardume.ml.stage import session_of
 from cardume.options.inputs import CLUSTER, FEATURES, TRUTH
 from cardume.quality.scores import Scores
 from cardume.quality.settings import ScoreSettings
@@ -96,7 +97,7 @@ def evaluate(
     >>> scores.clusters, round(scores.silhouette, 2), round(scores.ari, 2)
     (2, 0.87, 1.0)
     """
-    with spelled_with(as_param), caching_in(dataset.sparkSession, scratch):
+    with spelled_with(as_param), caching_in(session_of(dataset), scratch):
         settings = ScoreSettings(
             metric=metric, axis_order=axisOrder, scale=scale, seed=seed, partitions=partitions
         )

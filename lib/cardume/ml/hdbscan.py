@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from pyspark.ml import Estimator
 from pyspark.ml.param import Param
 from pyspark.sql import DataFrame
 
+from cardume.ml.estimator import EstimatorStage
 from cardume.ml.generated.stages import HDBSCANInit, HDBSCANParams
 from cardume.ml.labels import Labelling
 from cardume.ml.model import ModelStage
-from cardume.run.fit import fit
+from cardume.ml.summary import RunSummary
 
 
 class _CorePoints(HDBSCANParams):
@@ -21,7 +21,37 @@ class _CorePoints(HDBSCANParams):
         return super()._in_effect(name)
 
 
-class HDBSCAN(HDBSCANInit, _CorePoints, Labelling, Estimator["HDBSCANModel"]):
+class HDBSCANModel(_CorePoints, ModelStage[RunSummary]):
+    """The distinct rows that `HDBSCAN` was fitted on, with their clusters, which label new rows.
+
+    In `transform`, a training row gets the label of the fit. Another row joins the cluster of the
+    training row that it reaches most easily, if it is dense enough for that cluster, and is otherwise
+    noise (-1). Every task gets a copy of the model.
+
+    `HDBSCAN.fit` makes one, and `load` reads one that `save` or the command wrote. It has the
+    estimator's params.
+
+    Attributes
+    ----------
+    numClusters : int
+        The number of clusters.
+    numFeatures : int
+        The number of features.
+    summary : RunSummary
+        The statistics of the fit. A loaded model has none.
+
+    Examples
+    --------
+    >>> from cardume import HDBSCAN
+    >>> df = spark.createDataFrame([(x,) for x in [0, 1, 2, 3, 20, 21, 22, 90]], ["x"])
+    >>> model = HDBSCAN(minClusterSize=3, featuresCol="x").fit(df)
+    >>> new = spark.createDataFrame([(4,), (23,), (200,)], ["x"])
+    >>> [row.prediction for row in model.transform(new).sort("x").collect()]
+    [0, 1, -1]
+    """
+
+
+class HDBSCAN(HDBSCANInit, _CorePoints, Labelling, EstimatorStage[HDBSCANModel]):
     """Exact HDBSCAN: clusters of differing densities, and noise.
 
     `fitTransform` labels the rows that it is given, and `fit` returns an `HDBSCANModel` for new rows.
@@ -32,8 +62,8 @@ class HDBSCAN(HDBSCANInit, _CorePoints, Labelling, Estimator["HDBSCANModel"]):
 
     Attributes
     ----------
-    summary : dict
-        The statistics of the last run, such as the number of `noise` rows.
+    summary : RunSummary
+        The statistics of the last `fitTransform`, such as the number of `noise` rows.
 
     Examples
     --------
@@ -44,6 +74,8 @@ class HDBSCAN(HDBSCANInit, _CorePoints, Labelling, Estimator["HDBSCANModel"]):
     [0, 0, 0, 0, 1, 1, 1, -1]
     >>> stage.unpersist()
     """
+
+    MODEL = HDBSCANModel
 
     def transform(
         self, dataset: DataFrame, params: dict[Param[Any], Any] | None = None
@@ -65,36 +97,3 @@ class HDBSCAN(HDBSCANInit, _CorePoints, Labelling, Estimator["HDBSCANModel"]):
             The labelled rows, as from `fitTransform`.
         """
         return (self.copy(params) if params else self).fitTransform(dataset)
-
-    def _fit(self, dataset: DataFrame) -> "HDBSCANModel":
-        with self._running_on(dataset), fit(self._model_request(dataset)) as result:
-            self._found = result.clustering
-            return self._copyValues(HDBSCANModel(result.model))._resetUid(self.uid)
-
-
-class HDBSCANModel(_CorePoints, ModelStage):
-    """The distinct rows that `HDBSCAN` was fitted on, with their clusters, which label new rows.
-
-    In `transform`, a training row gets the label of the fit. Another row joins the cluster of the
-    training row that it reaches most easily, if it is dense enough for that cluster, and is otherwise
-    noise (-1). Every task gets a copy of the model.
-
-    `HDBSCAN.fit` makes one, and `load` reads one that `save` or the command wrote. It has the
-    estimator's params.
-
-    Attributes
-    ----------
-    numClusters : int
-        The number of clusters.
-    numFeatures : int
-        The number of features.
-
-    Examples
-    --------
-    >>> from cardume import HDBSCAN
-    >>> df = spark.createDataFrame([(x,) for x in [0, 1, 2, 3, 20, 21, 22, 90]], ["x"])
-    >>> model = HDBSCAN(minClusterSize=3, featuresCol="x").fit(df)
-    >>> new = spark.createDataFrame([(4,), (23,), (200,)], ["x"])
-    >>> [row.prediction for row in model.transform(new).sort("x").collect()]
-    [0, 1, -1]
-    """

@@ -2,47 +2,9 @@
 
 from typing import Any
 
-from pyspark.ml.param import Param
-
-from cardume.metrics import DEFAULT_METRIC
 from cardume.ml.centres import CentreEstimator, CentreModelStage, CentreSummary
 from cardume.ml.generated.stages import KMeansInit, KMeansParams
-from cardume.ml.options import to_init_mode
-from cardume.ml.params import StageParams
-from cardume.options.shared import AUTO
-
-_OUR_NAMES = {"distanceMeasure": "metric", "initMode": "init"}  # for MLlib's params
-_SYNONYMS = _OUR_NAMES | {ours: theirs for theirs, ours in _OUR_NAMES.items()}
-
-
-class _TwoNames(StageParams):
-    """MLlib and Cardume have different names for two settings, and both names work."""
-
-    def _set(self, **values: Any) -> Any:
-        """Set params, and clear their synonyms. If both names are given, MLlib's wins."""
-        for name, value in sorted(values.items(), key=lambda item: item[0] in _OUR_NAMES):
-            super()._set(**{name: value})
-            if name in _SYNONYMS:
-                self.clear(self.getParam(_SYNONYMS[name]))
-        return self
-
-    def copy(self, extra: Any = None) -> Any:
-        """Return a copy, with the params in `extra` set last so that they hold under either name."""
-        own = {param.name: value for param, value in (extra or {}).items() if param in self.params}
-        return super().copy(extra)._set(**own)
-
-    def getOrDefault(self, param: str | Param[Any]) -> Any:
-        """Return a param's value or its default. Both names of a setting give the same value."""
-        name = param if isinstance(param, str) else param.name
-        if name not in _SYNONYMS:
-            return super().getOrDefault(param)
-        theirs = name if name in _OUR_NAMES else _SYNONYMS[name]
-        value = super().getOrDefault(theirs if self.isSet(theirs) else _OUR_NAMES[theirs])
-        if name == "initMode":
-            return to_init_mode(value)
-        if name == "distanceMeasure" and value == AUTO:  # which MLlib does not know
-            return DEFAULT_METRIC.name
-        return "kmeans-parallel" if value == "k-means||" else value
+from cardume.ml.synonyms import TwoNames
 
 
 class KMeansSummary(CentreSummary):
@@ -83,16 +45,15 @@ class KMeansSummary(CentreSummary):
     @property
     def trainingCost(self) -> float:
         """The sum of squared distances; under cosine, as in MLlib, the sum of 1 - cos."""
-        sse = self._statistics["sse"]
-        return sse / 2 if self._model._fitted.model.space.metric.is_angular else sse
+        return self._model._as_cost(self["sse"])
 
     @property
     def errors(self) -> list[float]:
         """The sum of squared distances at each iteration. With `batchSize`, they are estimates."""
-        return self._statistics.get("errors", [])
+        return self.get("errors", [])
 
 
-class KMeansModel(KMeansParams, _TwoNames, CentreModelStage[KMeansSummary]):
+class KMeansModel(KMeansParams, TwoNames, CentreModelStage[KMeansSummary]):
     """The centres that `KMeans` found, which label new rows.
 
     `transform` adds each row's nearest centre as `predictionCol`, and the distance to it if
@@ -125,8 +86,11 @@ class KMeansModel(KMeansParams, _TwoNames, CentreModelStage[KMeansSummary]):
 
     SUMMARY = KMeansSummary
 
+    def _details(self) -> dict[str, Any]:
+        return super()._details() | {"distanceMeasure": self._in_effect("metric")}
 
-class KMeans(KMeansInit, _TwoNames, CentreEstimator[KMeansModel]):
+
+class KMeans(KMeansInit, TwoNames, CentreEstimator[KMeansModel]):
     """k-means that returns k distinct clusters that all have rows. It stands in for MLlib's.
 
     `fit` returns a `KMeansModel`. A cluster that loses its rows is repaired, and input with fewer

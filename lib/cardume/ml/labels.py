@@ -15,6 +15,7 @@ from cardume.ml.generated.stages import (
     SpectralClusteringInit,
 )
 from cardume.ml.stage import Stage
+from cardume.ml.summary import RunSummary
 from cardume.numeric.arrays import Floats
 
 
@@ -22,6 +23,7 @@ class Labelling(Stage):
     """A stage that labels the rows that it is given, and keeps the statistics of its last run."""
 
     _found: Clustering | None = None
+    _summary: RunSummary | None = None
 
     def fitTransform(self, dataset: DataFrame) -> DataFrame:
         """Return every row of `dataset` once with its cluster, or with `edgeCols`, every node.
@@ -40,22 +42,18 @@ class Labelling(Stage):
             `edgeCols`, the columns are `node`, `side` if the graph is bipartite, and the added
             ones.
         """
-        labelled, self._found = self._cluster(dataset)
+        labelled, self._found, self._summary = self._cluster(dataset)
         return labelled
 
     @property
-    def summary(self) -> dict[str, Any]:
-        """The statistics of the last `fitTransform`, as in the command's summary.
+    def summary(self) -> RunSummary:
+        """The summary of the last `fitTransform`, with its `clusters` and its `report`.
 
         Before the first, it raises `RuntimeError`.
         """
-        return self._last.statistics
-
-    @property
-    def _last(self) -> Clustering:
-        if self._found is None:
+        if self._summary is None:
             raise RuntimeError("there is no result before fitTransform")
-        return self._found
+        return self._summary
 
 
 class _WithoutModel(Labelling, Transformer):
@@ -100,7 +98,7 @@ class Agglomerative(AgglomerativeInit, _WithoutModel):
 
     Attributes
     ----------
-    summary : dict
+    summary : RunSummary
         The statistics of the last run, such as the number of `leaves`.
 
     Examples
@@ -124,7 +122,9 @@ class Agglomerative(AgglomerativeInit, _WithoutModel):
             Each merge's two children, height and number of leaves. The leaves are the distinct
             points, the micro-clusters or the nodes, and `leafCol` has each row's.
         """
-        return cast(Floats, self._last.linkage())
+        if self._found is None:
+            raise RuntimeError("there is no result before fitTransform")
+        return cast(Floats, self._found.linkage())
 
     def _in_effect(self, name: str) -> Any:
         if name == "linkage" and not self.isSet(name):
@@ -143,7 +143,7 @@ class MSTClustering(MSTClusteringInit, _WithoutModel):
 
     Attributes
     ----------
-    summary : dict
+    summary : RunSummary
         The statistics of the last run, such as the tree's `length`.
 
     Examples
@@ -174,7 +174,7 @@ class SpectralClustering(SpectralClusteringInit, _WithoutModel):
 
     Attributes
     ----------
-    summary : dict
+    summary : RunSummary
         The statistics of the last run, such as `eigenvalues`, `cut`, `normalized_cut` and
         `components`.
 

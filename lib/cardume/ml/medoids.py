@@ -33,12 +33,12 @@ class KMedoidsSummary(CentreSummary):
     @property
     def trainingCost(self) -> float:
         """The sum of the rows' distances to their medoids."""
-        return self._statistics["loss"]
+        return self["loss"]
 
     @property
     def numIter(self) -> int:
         """The number of steps that the search took."""
-        return len(self._statistics.get("losses", []))
+        return len(self.get("losses", []))
 
 
 class KMedoidsModel(KMedoidsParams, CentreModelStage[KMedoidsSummary]):

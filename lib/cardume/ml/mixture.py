@@ -53,7 +53,7 @@ class GaussianMixtureSummary(CentreSummary):
     @property
     def logLikelihood(self) -> float:
         """The log-likelihood of all rows together: their sum, as in MLlib, and not their mean."""
-        return self._statistics["log_likelihood"] * self._total_weight
+        return self["log_likelihood"] * self._total_weight
 
     @property
     def probabilityCol(self) -> str:

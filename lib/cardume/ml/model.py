@@ -1,7 +1,9 @@
 """What every fitted model does: label a DataFrame, and be saved and loaded."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
 import pyarrow as pa
 from pyspark.ml import Model
@@ -14,20 +16,36 @@ from cardume.io.models import ModelFolder
 from cardume.io.read.table import TableSource
 from cardume.io.spark.table import SparkTable
 from cardume.ml.stage import Stage
+from cardume.ml.summary import RunSummary
 from cardume.ml.transform import Labeller, with_labels_added
 from cardume.options.inputs import ON_INVALID
 from cardume.options.shared import PARTITIONS
+from cardume.report.findings import Findings
 from cardume.run.models import FittedModel
 from cardume.run.predict import PredictRequest, predict
+from cardume.run.result import Result
+from cardume.run.summary import describe_run
+
+Summary = TypeVar("Summary", bound=RunSummary)
 
 
-class ModelStage(Stage, Model):
+class ModelStage(Stage, Model, Generic[Summary]):
     """The base of the models that the estimators return."""
+
+    _summary: Summary | None = None
 
     def __init__(self, fitted: FittedModel) -> None:
         """Wrap a fitted model. Users get one from an estimator's `fit`, or from `load`."""
         super().__init__()
         self._fitted = fitted
+
+    def __repr__(self) -> str:
+        details = "".join(f", {name}={value}" for name, value in self._details().items())
+        return f"{type(self).__name__}: uid={self.uid}{details}, numFeatures={self.numFeatures}"
+
+    def _details(self) -> dict[str, Any]:
+        """Return what the `repr` shows between the uid and the number of features, as MLlib's does."""
+        return {"k": self.numClusters}
 
     def _in_effect(self, name: str) -> Any:
         return (
@@ -48,6 +66,55 @@ class ModelStage(Stage, Model):
     def clusterNumbers(self) -> list[int]:
         """Each cluster's number, in the model's order. After a fit with `previous`, they have gaps."""
         return self._fitted.numbering.of_positions.tolist()
+
+    @property
+    def hasSummary(self) -> bool:
+        """Whether the model has a training summary. A loaded one has none."""
+        return self._summary is not None
+
+    @property
+    def summary(self) -> Summary:
+        """The statistics of the fit. A loaded model has none, and raises `RuntimeError`."""
+        if self._summary is None:
+            raise RuntimeError("a loaded model has no training summary")
+        return self._summary
+
+    def drift(self, dataset: DataFrame) -> RunSummary:
+        """Measure how far the rows of `dataset` have moved from the training rows.
+
+        Parameters
+        ----------
+        dataset : DataFrame
+            The new rows, as for `transform`.
+
+        Returns
+        -------
+        RunSummary
+            The summary of `cardume predict`. Its key "drift" has `misfit_share`,
+            `training_misfit_share` and `moved_share`, and its `clusters` has each one's share.
+        """
+        with self._predicting(dataset) as result:
+            parameters = {"scale": self._fitted.model.space.scale}
+            about = describe_run(result, "predict", "a DataFrame", parameters, "spark")
+            return RunSummary(Findings(result, about, partial(self._predicting, dataset)))
+
+    @contextmanager
+    def _predicting(self, dataset: DataFrame) -> Iterator[Result]:
+        with self._running_on(dataset):
+            request = PredictRequest(
+                self._fitted,
+                self._source(dataset).without_other_columns(),
+                self._value(ON_INVALID),
+                self._value(PARTITIONS),
+                describe_clusters=True,
+            )
+            with predict(request) as result:
+                yield result
+
+    def _source(self, dataset: DataFrame) -> TableSource:
+        columns = self._columns()
+        table = SparkTable.of(dataset, columns.features or self._fitted.features)
+        return TableSource(table, self._fitted.find_columns(table, columns))
 
     def transform(
         self, dataset: DataFrame, params: dict[Param[Any], Any] | None = None
@@ -79,10 +146,8 @@ class ModelStage(Stage, Model):
         with self._running_on(dataset):
             names = self._added_names(dataset.columns)
             on_invalid = self._value(ON_INVALID)
-            columns = self._columns()
-            table = SparkTable.of(dataset, columns.features or self._fitted.features)
-            layout = self._fitted.find_columns(table, columns)
-            source = TableSource(table, layout)
+            source = self._source(dataset)
+            table, layout = cast(SparkTable, source.table), source.layout
             if self._fitted.model.is_small and not _needs_all_dates(source):
                 label, added = self._labeller()
                 return with_labels_added(

@@ -10,6 +10,7 @@ from cardume.data.tables import as_matrix, as_table
 from cardume.methods.kmeans.settings import INIT
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
+from cardume.options.clusters import AGGREGATE, OUTLINES
 from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import (
     EDGES,
@@ -116,6 +117,7 @@ class StageSpec(NamedTuple):
             *inputs,
             *edges,
             *([PREVIOUS] if self.method.has_model else []),
+            *([AGGREGATE, OUTLINES] if self.outputs else []),
             *self.outputs.values(),
             ON_INVALID,
             MIN_ROWS,
@@ -140,6 +142,7 @@ STAGES = {
             _STORAGE_LEVEL,
         ],
     ),
+    "BisectingKMeans": StageSpec(METHODS["bisecting"], _WITH_DISTANCE, [DISTANCE_MEASURE]),
     "KMedoids": StageSpec(METHODS["kmedoids"], _WITH_DISTANCE),
     "GaussianMixture": StageSpec(
         METHODS["mixture"],

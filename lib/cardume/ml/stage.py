@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from cardume.data.layout import Columns
-from cardume.data.sources import EdgeSource
+from cardume.data.sources import EdgeSource, PointSource
+from cardume.engine.scope import cache_scope
 from cardume.errors import InputError
 from cardume.io.read.columns import refuse_clashes
 from cardume.io.read.table import TableSource
@@ -19,6 +20,8 @@ from cardume.methods.clustering import Clustering
 from cardume.methods.dbscan.settings import TIME_EPS
 from cardume.ml.options import EDGE_COLS, FEATURES_COL, ID_COL, TIME_COL, WEIGHT_COL
 from cardume.ml.saving import Saved
+from cardume.ml.summary import RunSummary
+from cardume.options.clusters import AGGREGATE, OUTLINES
 from cardume.options.edges import EdgeSettings, refuse_with_edges
 from cardume.options.inputs import (
     DATE_ORDER,
@@ -30,12 +33,25 @@ from cardume.options.inputs import (
     WEIGHT,
 )
 from cardume.options.shared import AXIS_ORDER, SCRATCH
+from cardume.report.findings import NO_ADDITIONS, Additions, Findings
 from cardume.run.fit import FitRequest, fit
 from cardume.run.previous import Previous
 from cardume.run.result import Result
+from cardume.run.summary import describe_run
 from cardume.spelling import as_param, spelled_with
 
 _NODE_COLUMNS = ("node", "side")
+
+
+def session_of(dataset: Any) -> SparkSession:
+    """Return the DataFrame's session. For any other table, raise an error that says where to go."""
+    if not hasattr(dataset, "sparkSession"):
+        kind = f"{type(dataset).__module__.partition('.')[0]}.{type(dataset).__name__}"
+        raise InputError(
+            f"a stage takes a Spark DataFrame, not a {kind}; for a table or an array in memory, "
+            "use the functions in cardume.local, which need no Spark"
+        )
+    return dataset.sparkSession
 
 
 class Stage(Saved):
@@ -56,7 +72,7 @@ class Stage(Saved):
     @contextmanager
     def _running_on(self, dataset: DataFrame) -> Iterator[None]:
         """Within the block, errors name params, and the `scratch` folder stands for Spark's cache."""
-        with spelled_with(as_param), caching_in(dataset.sparkSession, self._value(SCRATCH)):
+        with spelled_with(as_param), caching_in(session_of(dataset), self._value(SCRATCH)):
             yield
 
     def _columns(self) -> Columns:
@@ -102,14 +118,23 @@ class Stage(Saved):
             previous=Previous.read(dataset.sparkSession, previous) if previous else None,
         )
 
-    def _model_request(self, dataset: DataFrame) -> FitRequest[Any]:
-        """Return the request to fit a model, for which only the columns that it reads are loaded."""
-        request = self._request(dataset)
-        if not isinstance(request.source, TableSource):
-            raise InputError(
-                "a graph gives no model for new rows; label its nodes with fitTransform"
-            )
-        return replace(request, source=request.source.without_other_columns(), keep_model=True)
+    def _additions(self, source: PointSource | EdgeSource) -> Additions:
+        """Return what `aggregate` and `outlines` add to the table of clusters."""
+        aggregate, outlines = self._value(AGGREGATE), self._value(OUTLINES)
+        if not isinstance(source, TableSource):
+            refuse_with_edges({AGGREGATE.name: aggregate, OUTLINES.name: outlines})
+            return NO_ADDITIONS
+        added = self.SPEC.method.added
+        return Additions.checked(aggregate, outlines, source.table, source.layout, added)
+
+    def _about(self, result: Result, request: FitRequest[Any]) -> dict[str, Any]:
+        """Return the start of the summary, with the options as the command names them."""
+        options = (WEIGHT_COL, TIME_COL, GROUP_BY, PREVIOUS, AGGREGATE, OUTLINES)
+        parameters = {option.name.removesuffix("_col"): self._value(option) for option in options}
+        if isinstance(request.source, EdgeSource):
+            parameters |= request.edge_settings.values() | {"edges": list(request.source.names)}
+        parameters |= request.settings.values()
+        return describe_run(result, request.method.name, "a DataFrame", parameters, "spark")
 
     def _added_names(self, beside: Sequence[str]) -> dict[str, str]:
         """Return the name of each added column that is wanted. None may replace one of `beside`."""
@@ -119,14 +144,25 @@ class Stage(Saved):
         refuse_clashes(beside, list(wanted.values()), f"set {params}")
         return wanted
 
-    def _cluster(self, dataset: DataFrame) -> tuple[DataFrame, Clustering]:
-        """Cluster the dataset, and return its labelled rows and the method's result."""
+    def _cluster(self, dataset: DataFrame) -> tuple[DataFrame, Clustering, RunSummary]:
+        """Cluster the dataset, and return its labelled rows, the method's result and the summary."""
         with self._running_on(dataset):
             request = self._request(dataset)
             is_graph = isinstance(request.source, EdgeSource)
             names = self._added_names(_NODE_COLUMNS if is_graph else dataset.columns)
+            additions = self._additions(request.source)
             with fit(request) as result:
-                return self._to_frame(result, names), result.clustering
+                reopen = partial(self._reading, dataset, result)
+                summary = RunSummary(
+                    Findings(result, self._about(result, request), reopen, additions)
+                )
+                return self._to_frame(result, names), result.clustering, summary
+
+    @contextmanager
+    def _reading(self, dataset: DataFrame, result: Result) -> Iterator[Result]:
+        """Yield a result whose caches the stage has kept. What more is cached is freed afterwards."""
+        with self._running_on(dataset), cache_scope():
+            yield result
 
     def _to_frame(self, result: Result, names: Mapping[str, str]) -> DataFrame:
         """Return the labelled rows, and keep the caches that they read until `unpersist`."""

@@ -18,6 +18,7 @@ from cardume.io.spark.vectors import is_vector, vector_fields
 
 Decoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
+_AS_TEXT = (sql_types.DecimalType, sql_types.DateType, sql_types.TimestampNTZType)
 _VECTOR = pa.struct(
     {
         "type": pa.int8(),
@@ -61,7 +62,9 @@ def _encode(
         return [sql.unix_micros(column).cast("string")], pa.timestamp("us", "UTC")
     if isinstance(kind, sql_types.BinaryType):
         return [column], pa.binary()
-    if exact or isinstance(kind, sql_types.DecimalType):
+    if isinstance(kind, sql_types.DayTimeIntervalType):
+        return [column], to_arrow_type(kind)
+    if exact or isinstance(kind, _AS_TEXT):
         return [column.cast("string")], to_arrow_type(kind)
     return [column.cast("double")], pa.float64()
 

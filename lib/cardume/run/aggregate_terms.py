@@ -1,14 +1,16 @@
 """The terms of `--aggregate`: which column each reads, and how its cells become values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cardume.data.added import AddedColumn
 from cardume.data.arrow_types import is_number, is_sortable, sql_name
 from cardume.data.keys import tidy_text
+from cardume.data.labelled_rows import field_of
 from cardume.data.number_format import NumberFormat, as_floats, marker_values
 from cardume.data.times import TimeParser
 from cardume.errors import InputError
@@ -16,6 +18,7 @@ from cardume.io.read.columns import find_named
 from cardume.io.read.fields import Fields
 from cardume.io.read.table import InputTable
 from cardume.io.read.text.dialect import HEAD_LINES
+from cardume.io.write.files import with_columns
 from cardume.spelling import spell
 
 FUNCTIONS = ("mean", "sum", "min", "max", "count_distinct")
@@ -99,13 +102,15 @@ class Term:
 
 def find_terms(
     wanted: Sequence[str],
-    schema: pa.Schema,
+    kept: pa.Schema,
+    added: Mapping[str, AddedColumn],
     table: InputTable,
-    missing: Sequence[str],
-    date_order: str | None,
+    missing: Sequence[str] = (),
+    date_order: str | None = None,
 ) -> list[Term]:
-    """Return the terms, or raise unless they suit the `schema` of the rows that come from `table`."""
-    fields = Fields.of(schema).schema
+    """Return the terms, or raise unless they suit the columns `kept` from `table`, or the added ones."""
+    numeric = [field_of(name, column) for name, column in added.items() if not column.words]
+    fields = Fields.of(with_columns(kept, numeric)).schema
     terms = {}
     for function, name in _parse(wanted):
         field = fields.field(find_named(name, fields, spell("aggregate")))

@@ -72,16 +72,8 @@ class FittedModel:
         for option in ("time", "group_by"):
             if getattr(given, option) and not getattr(fitted, option):
                 raise InputError(f"the model was trained without {spell(option)}")
-        features = model_features(given.features or self.features, self.features)
-        axis_order = given.axis_order
-        if len(self.features) == 1 == len(features):
-            axis_order = axis_order or ("lon-lat" if self.longitude_first else "lat-lon")
-        elif features == self.features:
-            axis_order = "lat-lon"
         columns = replace(
-            given,
-            features=features,
-            axis_order=axis_order,
+            self.with_features(given),
             weight=None,
             group_by=given.group_by or fitted.group_by or None,
             time=given.time or fitted.time,
@@ -90,6 +82,16 @@ class FittedModel:
         layout = table.find(columns, self.model.space.metric, self.model.time_eps)
         self.check_crs(layout)
         return layout.for_model(self.features, self.model.dimensions, fitted)
+
+    def with_features(self, given: Columns) -> Columns:
+        """Return the columns with the fitted features and order of axes, unless others are given."""
+        features = model_features(given.features or self.features, self.features)
+        axis_order = given.axis_order
+        if len(self.features) == 1 == len(features):
+            axis_order = axis_order or ("lon-lat" if self.longitude_first else "lat-lon")
+        elif features == self.features:
+            axis_order = "lat-lon"
+        return replace(given, features=features, axis_order=axis_order)
 
     def check_crs(self, layout: Layout) -> None:
         """Raise if the rows' points are known to be in another coordinate system than the model's."""

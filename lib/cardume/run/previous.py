@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from cardume.data.layout import Layout
 from cardume.data.names import normalise_name
@@ -49,6 +50,11 @@ class Previous:
             clusters["cluster"], fitted.numbering.of_positions
         ):
             raise InputError(f"the clusters in {location} are not those of its model")
+        return cls.of(fitted, clusters)
+
+    @classmethod
+    def of(cls, fitted: FittedModel, clusters: pa.Table) -> Previous:
+        """Return the run that had this model and this table of clusters."""
         rows = clusters["rows" if "rows" in clusters.column_names else "size"]
         return cls(fitted, clusters["size"].to_numpy(), rows.to_numpy())
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,11 @@ class Result:
         """Return the input's rows with those added columns that `names` has a name for."""
         return LabelledRows(self.table, self.labelled, self.added, names)
 
+    def with_rows(self, table: Table, labelled: Dataset[LabelledBlock]) -> "Result":
+        """Return the result on another reading of the same rows. `labelled` has their positions."""
+        clustering = replace(self.clustering, labelled=labelled, table=table, at_driver=None)
+        return replace(self, table=table, clustering=clustering)
+
     def cluster_pages(self) -> Iterator[pa.Table]:
         """Yield the table of clusters in pages, because it may be too large to hold at once."""
         pages = self.clustering.cluster_pages(self.table, self.timer)
@@ -77,3 +82,8 @@ class Result:
         if model is None:
             raise InputError(f"this run of {self.method.name} has no model for new rows")
         return FittedModel.of(self.method, model, layout, self.numbers)
+
+    @cached_property
+    def model_with_drift(self) -> FittedModel:
+        """Return the model as it is saved. Without `keep_model`, this works only on threads."""
+        return replace(self.model, model=self.clustering.with_drift(self.model.model))

@@ -26,6 +26,7 @@ _TREE_ALWAYS = 8  # up to this many axes, trees are always used
 _TREE_RARELY = 64  # from this many axes on, screens are considered first
 # Above this cost, in nanoseconds a pair, so many pairs pass the screen that a tree may still win.
 _DENSE_COST = 15
+_FEW_QUERIES = 32  # fewer do not repay building screens, in any number of axes
 _FEW_PAIRS = 4_000_000  # fewer pairs than this do not repay fitting a sketcher
 _VISIT_COST = 2.5  # nanoseconds per axis for a point to visit a leaf, its descent included
 _FOUND_AT_ONCE = 2**22  # neighbours that `closest` holds in memory
@@ -155,18 +156,30 @@ def nearest(asking: Floats, offered: Floats, radius: Radius, count: int = 1) -> 
 
 
 class NearestIndex:
-    """Distinct points that are searched again and again. In few dimensions, they keep their tree."""
+    """Distinct points that are searched again and again, and so keep their tree."""
 
     def __init__(self, offered: Floats, radius: Radius) -> None:
         self._offered = offered
         self.radius = radius
-        self._tree = build_tree(offered, radius) if radius.axes <= _TREE_ALWAYS else None
+
+    def __reduce__(self) -> tuple[type, tuple[Floats, Radius]]:
+        return NearestIndex, (
+            self._offered,
+            self.radius,
+        )  # the tree is quicker to build than to send
+
+    @cached_property
+    def _tree(self) -> tuple[Tree, Offer]:
+        tree = build_tree(self._offered, self.radius)
+        return tree, Offer.of(tree, _every_lane(tree))
 
     def nearest(self, asking: Floats, count: int) -> Ints:
-        """Return the (queries, count) rows of the nearest neighbours of one or more points."""
-        if self._tree is None:
+        """Return the (queries, count) rows of the nearest neighbours, padded with -1."""
+        suits_screens = self.radius.axes > _TREE_ALWAYS and len(asking) >= _FEW_QUERIES
+        if suits_screens or not len(asking) or not len(self._offered):
             return nearest(asking, self._offered, self.radius, count)
-        return _nearest_in_tree(build_tree(asking, self.radius), self._tree, self.radius, count)
+        tree, offer = self._tree
+        return _nearest_in_tree(build_tree(asking, self.radius), tree, self.radius, count, offer)
 
 
 def _typical_radius(asking: Floats, offered: Floats, radius: Radius, count: int) -> Radius:
@@ -182,10 +195,16 @@ def _typical_radius(asking: Floats, offered: Floats, radius: Radius, count: int)
     return radius.within(float(np.median(np.linalg.norm(tried - others[rows], axis=1))) or 1.0)
 
 
-def _nearest_in_tree(asking: Tree, tree: Tree, radius: Radius, count: int) -> Ints:
+def _every_lane(tree: Tree) -> Ints:
+    return to_masks(np.ones(len(tree.order), np.bool_))
+
+
+def _nearest_in_tree(
+    asking: Tree, tree: Tree, radius: Radius, count: int, offer: Offer | None = None
+) -> Ints:
     """Return the (queries, count) rows of the nearest neighbours in `tree`, padded with -1."""
-    asked, offered = (to_masks(np.ones(len(each.order), np.bool_)) for each in (asking, tree))
-    slots = nearest_slots(asking, asked, tree, Offer.of(tree, offered), radius, count)
+    offer = offer or Offer.of(tree, _every_lane(tree))
+    slots = nearest_slots(asking, _every_lane(asking), tree, offer, radius, count)
     rows = np.empty_like(slots)
     over_ranges(len(slots), lambda a, b: _to_rows(slots[a:b], asking.order[a:b], tree.order, rows))
     return rows

@@ -14,6 +14,8 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 
 from cardume.data.arrow_types import is_array, is_number, is_sortable, sql_name
+from cardume.data.feature_values import is_feature
+from cardume.data.keys import key_kind
 from cardume.data.layout import Layout
 from cardume.data.names import normalise_name, position_of, split_terms
 from cardume.data.number_format import NumberFormat
@@ -25,8 +27,6 @@ from cardume.io.read.points import refuse_other_shapes
 from cardume.spelling import spell
 
 _MAX_LISTED = 30  # column names in an error message
-# Keys of these types are compared by their text, so one type can stand in for another.
-_SPELLED_ALIKE = ("string", "tinyint", "smallint", "int", "bigint", "date")
 # Integers count, because 20240301 is a date.
 _DATE_TYPES = ("timestamp", "timestamp_ntz", "date", "string", "int", "bigint")
 
@@ -102,10 +102,7 @@ def with_keys(layout: Layout, schema: pa.Schema, wanted: Sequence[str] | None) -
     keys = tuple(dict.fromkeys(_find_key(term, schema, spell("group_by")) for term in terms))
     if wanted and not keys:
         raise InputError(f"{spell('group_by')} names no column")
-    kinds = (sql_name(schema.types[at]) for at in keys)
-    spelled = tuple(
-        "text, whole numbers or dates" if kind in _SPELLED_ALIKE else kind for kind in kinds
-    )
+    spelled = tuple(key_kind(schema.types[at]) for at in keys)
     return replace(layout, keys=tuple((schema.names[at], at) for at in keys), key_kinds=spelled)
 
 
@@ -214,7 +211,8 @@ def _match_numeric(term: str, schema: pa.Schema, usable: Sequence[int]) -> list[
     """Return the position of the column with this name, or else of all that match it as a glob."""
     names = schema.names
     if (exact := position_of(term, names)) is not None:
-        if exact not in usable:
+        # Booleans and dates count only if they are named, as a glob would often take them by accident.
+        if exact not in usable and not is_feature(schema.types[exact]):
             kind = sql_name(schema.types[exact])
             raise InputError(
                 f"column {term!r} holds {kind}, not numbers; {_numeric_hint(schema, usable)}"

@@ -50,7 +50,11 @@ class HeldTable(InputTable):
         """Read the rows in blocks, hold what `check` makes of each, and gather its reports."""
 
     def read(self, layout: Layout, on_invalid: str) -> Table:
-        convertible = {at for at in layout.number_formats if at < len(self.schema)}
+        convertible = {
+            at
+            for at, spelling in layout.number_formats.items()
+            if at < len(self.schema) and spelling.is_numeric
+        }
         return self._read(layout, on_invalid, convertible if self.converts_text else set())
 
     def _read(self, whole_layout: Layout, on_invalid: str, converted: set[int]) -> Table:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from cardume.data.feature_values import find_spelling
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name, split_terms
 from cardume.data.number_format import NumberFormat, marker_values
@@ -67,7 +68,8 @@ class InputTable(ABC):
         schema = self.fields.schema
         formats = self.number_formats
         check_time_options(columns.time, time_eps)
-        layout = finding.find_features(schema, columns.features, formats, columns.weight)
+        of_features = {**formats, **self._booleans_and_dates(columns)}
+        layout = finding.find_features(schema, columns.features, of_features, columns.weight)
         if not isinstance(metric, Metric):
             metric = choose_metric(metric, layout.names, layout.crs)
         layout = layout.with_metric(metric, columns.axis_order)
@@ -82,6 +84,25 @@ class InputTable(ABC):
             missing=tuple(marker_values(tuple(columns.missing or ()))),
             is_text=self.is_text,
         )
+
+    def _booleans_and_dates(self, columns: Columns) -> dict[int, NumberFormat]:
+        """Return the formats of the named features whose text holds those, going by the first rows."""
+        schema = self.fields.schema
+        terms = [t for value in columns.features or () for t in split_terms(value, schema.names)]
+        named = set(map(normalise_name, terms))
+        texts = [
+            at
+            for at, column in enumerate(schema)
+            if column.type == pa.string()
+            and at not in self.number_formats
+            and normalise_name(column.name) in named
+        ]
+        head = self.head(texts, HEAD_LINES).columns if texts else []
+        found = {
+            at: find_spelling(schema.names[at], cells.combine_chunks(), columns.date_order)
+            for at, cells in zip(texts, head, strict=True)
+        }
+        return {at: spelling for at, spelling in found.items() if spelling}
 
     def with_numbers_in_text(self: Opened, wanted: Sequence[str], reading: ReadOptions) -> Opened:
         """Return a typed table with the formats of those wanted text columns that hold numbers.

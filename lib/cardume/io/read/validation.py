@@ -56,7 +56,7 @@ def validate(
 
 def settle(statistics: Sequence[BlockStatistics], layout: Layout, on_invalid: str) -> Layout:
     """Return the layout with what only all the rows can show. Raise if they are to be refused."""
-    dimensions = _common_length({n for stats in statistics for n in stats.lengths}, layout)
+    dimensions = common_length({n for stats in statistics for n in stats.lengths}, layout)
     layout = layout.settled({k: v for stats in statistics for k, v in stats.times_seen.items()})
     if on_invalid == "error":
         refuse_invalid_rows(invalid for stats in statistics for invalid in stats.invalid_rows)
@@ -83,7 +83,7 @@ def rows_of(
     )
 
 
-def _common_length(lengths: set[int], layout: Layout) -> int:
+def common_length(lengths: set[int], layout: Layout) -> int:
     """Return the number of features, and raise if an array column's lengths do not allow one."""
     if not layout.is_array:
         return layout.dimensions

@@ -1,6 +1,6 @@
 """The result of a method with k centres."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from cardume.data.sources import Table
 from cardume.methods.centres.model import CentreModel
 from cardume.methods.cluster_table import ClusterValues, own_columns, with_columns
 from cardume.methods.clustering import Clustering
+from cardume.methods.model import Model
 from cardume.numeric.arrays import Floats, Ints
 from cardume.progress import Timer
 
@@ -24,6 +25,7 @@ class CentreFit:
     weights: Floats  # (k,)
     totals: dict[str, Floats]  # the method's own columns for the table of clusters
     statistics: dict[str, Any]  # for the summary
+    with_radii: Callable[[], CentreModel]  # a pass over the points, which on Spark are soon freed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,9 @@ class CentreClustering(Clustering):
 
     def model(self) -> CentreModel:
         return self.fit.model
+
+    def with_drift(self, model: Model) -> Model:
+        return model if len(self.fit.model.radii) else self.fit.with_radii()
 
     def cluster_pages(self, table: Table, timer: Timer) -> Iterator[pa.Table]:
         totals = ({"size": self.fit.weights} if table.layout.weight else {}) | self.fit.totals

@@ -35,6 +35,11 @@ class ClusterSums(NamedTuple):
         """Return the weighted sum of squared errors over all clusters."""
         return float(np.sort(self.costs).sum())  # sorted, so that renumbering changes no bit
 
+    @property
+    def rms_distances(self) -> Floats:
+        """Return the root of each cluster's mean squared distance."""
+        return np.sqrt(self.costs / np.maximum(self.weights, 1e-300))
+
 
 class _Quanta(NamedTuple):
     """The quanta of each kind of sum. Those of `points` are empty if no means are wanted."""

@@ -32,7 +32,7 @@ class CentreModel(HeldModel):
 
     # The fields that have an entry for each cluster, with their names in the stored table.
     STORED: ClassVar = {"points": "scaled_center", "shares": "share", "radii": "radius"}
-    TABLES: ClassVar = ("centers",)
+    TABLES: ClassVar[tuple[str, ...]] = ("centers",)
 
     space: Space
     points: Floats  # (k, axes) the centres, in the space
@@ -59,13 +59,17 @@ class CentreModel(HeldModel):
 
         The extra entry `apart` is each point's distance from its centre, as the radii measure it.
         """
-        labels, squares = nearest_centres(points, self.points)
+        labels, squares = self.centre_of(points)
         distances = apart = self.space.metric.from_squares(squares)
         if self.space.metric.is_angular:
             distances = np.where(points.any(axis=1), distances, 1.0)  # scaling can leave zeros
         if self.space.metric.on_sphere:
             apart = np.sqrt(squares)
         return {"cluster": labels, "distance": distances, "apart": apart}
+
+    def centre_of(self, points: Floats) -> tuple[Ints, Floats]:
+        """Return each point's cluster, and its squared distance to that centre."""
+        return nearest_centres(points, self.points)
 
     def misfits(self, columns: Mapping[str, Any]) -> Flags:
         if not len(self.radii):
@@ -113,9 +117,12 @@ class CentreModel(HeldModel):
         return Stored(description, {"centers": columns})
 
     @classmethod
-    def restored(cls: type[M], stored: Stored) -> M:
+    def restored(cls: type[M], stored: Stored, **others: Any) -> M:
         description, tables = stored
         values = {field: tables["centers"][name] for field, name in cls.STORED.items()}
         return cls(
-            Space.from_description(description), **values, misfit_share=description["misfit_share"]
+            Space.from_description(description),
+            **values,
+            **others,
+            misfit_share=description["misfit_share"],
         )

@@ -14,7 +14,7 @@ from cardume.methods.dbscan.settings import ROLES
 from cardume.numeric.arrays import Floats, Ints, take_rows
 from cardume.numeric.sorting import distinct_by_hash
 from cardume.spatial.counted_points import CountedPoints
-from cardume.spatial.neighbours import nearest
+from cardume.spatial.neighbours import NearestIndex
 from cardume.spatial.norms import CHEBYSHEV
 
 SMALL_MODEL = 1_000_000  # coordinates that the driver holds, and gives to every task
@@ -74,19 +74,45 @@ def keep_cores(
     return ThreadDataset([gathered]), len(gathered.points)
 
 
-def nearest_cores(neighbourhood: Neighbourhood, cores: Cores, points: Floats) -> Ints:
-    """Return the position in `cores` of each point's nearest core within the radius, or -1."""
-    radius = neighbourhood.radius
-    if not neighbourhood.timed:
-        return nearest(points, cores.points, radius)[:, 0]
-    # Of the cores at one place, which share a cluster, prefer the row itself.
-    identical = radius._replace(norm=CHEBYSHEV, limit=0.0, tolerances=0 * radius.tolerances)
-    found = nearest(points, cores.points, identical)[:, 0]
-    others = np.flatnonzero(found < 0)
-    needed = _first_and_last_by_period(cores.points, radius.axes, radius.tolerances[0])
-    among_needed = nearest(points[others], cores.points[needed], radius)[:, 0]
-    found[others] = np.append(needed, -1)[among_needed]
-    return found
+class CoreIndex:
+    """Distinct cores, prepared to be searched many times."""
+
+    def __init__(self, neighbourhood: Neighbourhood, cores: Cores) -> None:
+        self._neighbourhood = neighbourhood
+        self._cores = cores
+        self._clusters = np.append(cores.clusters, np.int32(NOISE))  # the last is for position -1
+        radius = neighbourhood.radius
+        if not neighbourhood.timed:
+            self._near = NearestIndex(cores.points, radius)
+            return
+        identical = radius._replace(norm=CHEBYSHEV, limit=0.0, tolerances=0 * radius.tolerances)
+        self._identical = NearestIndex(cores.points, identical)
+        needed = _first_and_last_by_period(cores.points, radius.axes, radius.tolerances[0])
+        self._near = NearestIndex(cores.points[needed], radius)
+        self._needed = np.append(needed, -1)
+
+    def nearest(self, points: Floats) -> Ints:
+        """Return the position of each point's nearest core within the radius, or -1."""
+        if not self._neighbourhood.timed:
+            return self._near.nearest(points, 1)[:, 0]
+        # Of the cores at one place, which share a cluster, prefer the row itself.
+        found = self._identical.nearest(points, 1)[:, 0]
+        others = np.flatnonzero(found < 0)
+        found[others] = self._needed[self._near.nearest(points[others], 1)[:, 0]]
+        return found
+
+    def clusters(self, points: Floats) -> Ints:
+        """Return the cluster of each point's nearest core, or -1."""
+        return self._clusters[self.nearest(points)]
+
+    def label(self, block: Block) -> LabelledBlock:
+        """Give each row the cluster of its nearest core. A row is core only if it equals that core."""
+        points = self._neighbourhood.locate(block).points
+        found = self.nearest(points)
+        roles = (found >= 0).astype(np.int8)  # positions in ROLES: noise or border, so far
+        placed = np.flatnonzero(found >= 0)
+        roles[placed] += (self._cores.points[found[placed]] == points[placed]).all(axis=1)
+        return LabelledBlock(block, {"cluster": self._clusters[found], "role": roles})
 
 
 def _first_and_last_by_period(points: Floats, axis: int, time_limit: float) -> Ints:
@@ -106,25 +132,12 @@ def _first_and_last_by_period(points: Floats, axis: int, time_limit: float) -> I
     return np.flatnonzero((times == earliest[period]) | (times == latest[period]))
 
 
-def label_by_cores(neighbourhood: Neighbourhood, cores: Cores, block: Block) -> LabelledBlock:
-    """Give each row the cluster of its nearest core. A row is core only if it equals that core."""
-    points = neighbourhood.locate(block).points
-    found = nearest_cores(neighbourhood, cores, points)
-    roles = (found >= 0).astype(np.int8)  # positions in ROLES: noise or border, so far
-    placed = np.flatnonzero(found >= 0)
-    roles[placed] += (cores.points[found[placed]] == points[placed]).all(axis=1)
-    return LabelledBlock(
-        block, {"cluster": np.append(cores.clusters, np.int32(NOISE))[found], "role": roles}
-    )
-
-
 def clusters_by_cores(neighbourhood: Neighbourhood, cores: Cores, block: Block) -> Ints:
-    """Return only the clusters of `label_by_cores`, which a grid settles for most rows at a glance."""
+    """Return only the clusters of `CoreIndex.label`, which a grid settles for most rows at a glance."""
     points = neighbourhood.locate(block).points
     clusters, is_needed = settle_on_grid(points, *cores, neighbourhood.radius)
     others = np.flatnonzero(clusters == UNSETTLED)
     if len(others):
         cores = Cores.gather(neighbourhood, [cores.take(is_needed)])
-        found = nearest_cores(neighbourhood, cores, take_rows(points, others))
-        clusters[others] = np.append(cores.clusters, np.int32(NOISE))[found]
+        clusters[others] = CoreIndex(neighbourhood, cores).clusters(take_rows(points, others))
     return clusters

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from cardume.data.sources import Table
 from cardume.data.space import Space
 from cardume.engine.dataset import Dataset
 from cardume.engine.threads import ThreadDataset
-from cardume.methods.dbscan.cores import Cores, clusters_by_cores, is_few, label_by_cores
+from cardume.methods.dbscan.cores import CoreIndex, Cores, clusters_by_cores, is_few
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
 from cardume.methods.dbscan.predict_in_tiles import compare_in_tiles, predict_in_tiles
 from cardume.methods.dbscan.settings import DBSCANSettings
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cardume.io.models import ModelFolder
 
 _SHARES, _CORES = "shares.parquet", "cores"
+_FEW_ROWS = 100_000  # which may be one request of many, and so use the index that is kept
 _CORE_SCHEMA = pa.schema({"cluster": pa.int32(), "point": pa.list_(pa.float64())})
 
 
@@ -72,13 +73,19 @@ class CoreModel(Model):
 
     def label(self, blocks: Dataset[Block]) -> Dataset[LabelledBlock]:
         """Label the blocks with no shuffle, by giving all cores to every task."""
-        cores = Cores.gather(self.neighbourhood, self.cores.collect())
-        return blocks.map(partial(label_by_cores, self.neighbourhood, cores))
+        return blocks.map(self._index.label)
+
+    @cached_property
+    def _index(self) -> CoreIndex:
+        return CoreIndex(self.neighbourhood, Cores.gather(self.neighbourhood, self.cores.collect()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def predict(self, rows: Rows, partitions: int | None = None) -> Dataset[LabelledBlock]:
         """Label new rows. The cores must be at the driver, or on the same engine as the rows."""
         confirm_dimensions(self.dimensions, rows.dimensions)
-        if self._goes_to_every_block(rows):
+        if self._goes_to_every_block(rows) or (self.is_small and rows.count <= _FEW_ROWS):
             return self.label(rows.blocks)
         return predict_in_tiles(self.neighbourhood, self.cores, self.count, rows, partitions)
 

@@ -19,7 +19,7 @@ from cardume.data.blocks import Block, LabelledBlock, Rows
 from cardume.data.excerpts import Labels, label_rows
 from cardume.data.tiling import Tagged
 from cardume.engine.dataset import Dataset, Shuffle
-from cardume.methods.dbscan.cores import Cores, clusters_by_cores, label_by_cores, nearest_cores
+from cardume.methods.dbscan.cores import CoreIndex, Cores, clusters_by_cores
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
 from cardume.methods.dbscan.settings import LABEL_TYPES
 from cardume.numeric.arrays import Hashes, Ints, grouped
@@ -87,7 +87,7 @@ class _SubPartitions(NamedTuple):
         sub_partition, cores, rows = meeting
         cores = Cores.gather(self.neighbourhood, [cores])
         points = self.neighbourhood.locate(rows.excerpt.block).points
-        found = nearest_cores(self.neighbourhood, cores, points)
+        found = CoreIndex(self.neighbourhood, cores).nearest(points)
         return [(sub_partition, rows), (sub_partition, cores.take(np.unique(found[found >= 0])))]
 
 
@@ -111,7 +111,7 @@ def predict_in_tiles(
     def label(meeting: _Meeting) -> Labels:
         block, origins = meeting.rows.excerpt
         distinct = Cores.gather(neighbourhood, [meeting.cores])
-        return Labels(origins, label_by_cores(neighbourhood, distinct, block).columns)
+        return Labels(origins, CoreIndex(neighbourhood, distinct).label(block).columns)
 
     meetings = _meet(
         neighbourhood, cores, count, rows, partitions, lambda plan: rows.blocks.emit(plan.for_rows)

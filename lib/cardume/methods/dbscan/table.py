@@ -37,7 +37,7 @@ def dbscan_table(
 ) -> pa.Table:
     """Return the table of these clusters, which are numbered from `first`."""
     page = stats_table(stats, table.layout, first)
-    if table.schema is None:  # arrays keep neither their keys nor the type of their times
+    if table.schema is None:
         return page
     has_rows = stats.rows > 0
     members = np.where(has_rows, np.cumsum(has_rows) - 1, -1)

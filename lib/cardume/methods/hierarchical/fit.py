@@ -23,9 +23,9 @@ from cardume.methods.gather import on_driver_if_small
 from cardume.methods.graphs.clustering import nodes_as_leaves, with_node_table
 from cardume.methods.graphs.paths import Paths, spanning_forest
 from cardume.methods.hierarchical.chain import matrix_linkage
-from cardume.methods.hierarchical.divisive import MAX_LEAVES
 from cardume.methods.hierarchical.linkage import link
 from cardume.methods.hierarchical.settings import HierarchicalSettings
+from cardume.methods.kmeans.splits import MAX_LEAVES
 from cardume.methods.trees.clustering import LeafClustering, cut_tree
 from cardume.methods.trees.dendrogram import Dendrogram, check_k_covers_components
 from cardume.methods.trees.leaves import Leaves

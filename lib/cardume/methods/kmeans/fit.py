@@ -53,12 +53,13 @@ def find_centres(rows: Rows, settings: KMeansSettings, context: FitContext) -> C
             solution = solution.reordered(by_falling_size(solution.centres, solution.sums.weights))
         sums = solution.sums
         model = CentreModel(space, solution.centres, sums.rows / sums.rows.sum())
-        if context.keep_model:
-            rms_distances = np.sqrt(sums.costs / np.maximum(sums.weights, 1e-300))
-            model = with_radii(model, problem.all_points, rms_distances)
+        measured = partial(with_radii, model, problem.all_points, sums.rms_distances)
+        model = measured() if context.keep_model else model
     area = space.metric.unit**2  # on the globe, errors are given in square metres
     statistics = _statistics(solution, area) | sweep_statistics
-    return CentreFit(model, sums.rows, sums.weights, {"sse": sums.costs * area}, statistics)
+    return CentreFit(
+        model, sums.rows, sums.weights, {"sse": sums.costs * area}, statistics, measured
+    )
 
 
 def _solve(given: Floats | None, timer: Timer, problem: Problem[KMeansSettings]) -> Solution:

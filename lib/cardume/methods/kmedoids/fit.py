@@ -76,8 +76,10 @@ def find_medoids(rows: Rows, settings: KMedoidsSettings, context: FitContext) ->
             )
             features = lookup.features(rows.blocks)
         model = MedoidModel(space, solution.medoids, solution.rows / solution.rows.sum(), features)
-        if context.keep_model:
-            model = with_radii(model, problem.all_points, solution.losses / solution.weights)
+        measured = partial(
+            with_radii, model, problem.all_points, solution.losses / solution.weights
+        )
+        model = measured() if context.keep_model else model
         statistics = {
             "loss": solution.loss,
             "losses": solution.history,
@@ -89,6 +91,7 @@ def find_medoids(rows: Rows, settings: KMedoidsSettings, context: FitContext) ->
         solution.weights,
         {"loss": solution.losses},
         statistics | sweep_statistics,
+        measured,
     )
 
 

@@ -86,16 +86,21 @@ def find_components(rows: Rows, settings: MixtureSettings, context: FitContext) 
         proportions, means, covariances = solution.components
         sums = solution.sums
         model = MixtureModel(space, means, sums.rows / sums.rows.sum(), proportions, covariances)
-        if context.keep_model:
-            typical = np.full(len(means), math.sqrt(rows.dimensions))  # Mahalanobis distances
-            model = with_radii(model, problem.all_points, typical)
+        typical = np.full(len(means), math.sqrt(rows.dimensions))  # Mahalanobis distances
+        measured = partial(with_radii, model, problem.all_points, typical)
+        model = measured() if context.keep_model else model
     statistics = _score(space, problem, solution) | {
         "converged": solution.converged,
         "log_likelihoods": [value - _log_volume(space) for value in solution.history],
         "repairs": [repair._asdict() for repair in solution.repairs],
     }
     return CentreFit(
-        model, sums.rows, sums.sizes, {"weight": proportions}, statistics | sweep_statistics
+        model,
+        sums.rows,
+        sums.sizes,
+        {"weight": proportions},
+        statistics | sweep_statistics,
+        measured,
     )
 
 

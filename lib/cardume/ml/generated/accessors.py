@@ -223,6 +223,38 @@ class HasPrevious(StageParams):
         return self
 
 
+class HasAggregate(StageParams):
+    """The param `aggregate`."""
+
+    aggregate: Param[str | Sequence[str]]
+
+    def getAggregate(self) -> str | Sequence[str] | None:
+        """Return `aggregate`: add figures of other columns to the table of clusters, such as
+        'mean(speed),count_distinct(ship)'; also sum, min and max.
+        """
+        return self._in_effect("aggregate")
+
+    def setAggregate(self: S, value: str | Sequence[str] | None) -> S:
+        """Set `aggregate`, and return the stage. None restores the default."""
+        self._assign({"aggregate": value})
+        return self
+
+
+class HasOutlines(StageParams):
+    """The param `outlines`."""
+
+    outlines: Param[bool]
+
+    def getOutlines(self) -> bool:
+        """Return `outlines`: add a polygon around each cluster to their table; for two features."""
+        return self._in_effect("outlines")
+
+    def setOutlines(self: S, value: bool | None) -> S:
+        """Set `outlines`, and return the stage. None restores the default."""
+        self._assign({"outlines": value})
+        return self
+
+
 class HasPredictionCol(StageParams):
     """The param `predictionCol`."""
 
@@ -560,6 +592,53 @@ class HasIntermediateStorageLevel(StageParams):
     def setIntermediateStorageLevel(self: S, value: str | None) -> S:
         """Set `intermediateStorageLevel`, and return the stage. None restores the default."""
         self._assign({"intermediateStorageLevel": value})
+        return self
+
+
+class HasBisectingKMeansK(StageParams):
+    """The param `k`."""
+
+    k: Param[int]
+
+    def getK(self) -> int:
+        """Return `k`: the most clusters to split the rows into."""
+        return self._in_effect("k")
+
+    def setK(self: S, value: int | None) -> S:
+        """Set `k`, and return the stage. None restores the default."""
+        self._assign({"k": value})
+        return self
+
+
+class HasBisectingKMeansMaxIter(StageParams):
+    """The param `maxIter`."""
+
+    maxIter: Param[int]
+
+    def getMaxIter(self) -> int:
+        """Return `maxIter`: the most iterations of 2-means in a split."""
+        return self._in_effect("maxIter")
+
+    def setMaxIter(self: S, value: int | None) -> S:
+        """Set `maxIter`, and return the stage. None restores the default."""
+        self._assign({"maxIter": value})
+        return self
+
+
+class HasMinDivisibleClusterSize(StageParams):
+    """The param `minDivisibleClusterSize`."""
+
+    minDivisibleClusterSize: Param[float]
+
+    def getMinDivisibleClusterSize(self) -> float:
+        """Return `minDivisibleClusterSize`: split only a cluster that has this many rows, or below
+        1, this share of all rows.
+        """
+        return self._in_effect("minDivisibleClusterSize")
+
+    def setMinDivisibleClusterSize(self: S, value: float | None) -> S:
+        """Set `minDivisibleClusterSize`, and return the stage. None restores the default."""
+        self._assign({"minDivisibleClusterSize": value})
         return self
 
 

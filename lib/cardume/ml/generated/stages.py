@@ -28,6 +28,8 @@ class DBSCANParams(
     accessors.HasDateOrder,
     accessors.HasWeightCol,
     accessors.HasPrevious,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasRoleCol,
     accessors.HasOnInvalid,
@@ -55,6 +57,8 @@ class DBSCANParams(
         dateOrder: str | None = None,
         weightCol: str | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         roleCol: str = "role",
         onInvalid: str = "error",
@@ -85,6 +89,8 @@ class DBSCANInit(DBSCANParams):
         dateOrder: str | None = None,
         weightCol: str | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         roleCol: str = "role",
         onInvalid: str = "error",
@@ -133,6 +139,11 @@ class DBSCANInit(DBSCANParams):
             A column of weights; a row of weight w counts as w rows.
         previous : str | None
             An earlier result with a model, whose clusters keep their numbers.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         roleCol : str
@@ -169,6 +180,8 @@ class KMeansParams(
     accessors.HasInitialCenters,
     accessors.HasWeightCol,
     accessors.HasPrevious,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
@@ -207,6 +220,8 @@ class KMeansParams(
         initialCenters: Any = None,
         weightCol: str | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -248,6 +263,8 @@ class KMeansInit(KMeansParams):
         initialCenters: Any = None,
         weightCol: str | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -315,6 +332,11 @@ class KMeansInit(KMeansParams):
             A column of weights; a row of weight w counts as w rows.
         previous : str | None
             An earlier result with a model, whose clusters keep their numbers.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
@@ -348,6 +370,150 @@ class KMeansInit(KMeansParams):
         super().__init__()
 
 
+class BisectingKMeansParams(
+    accessors.HasMetric,
+    accessors.HasAxisOrder,
+    accessors.HasBisectingKMeansK,
+    accessors.HasSeed,
+    accessors.HasBisectingKMeansMaxIter,
+    accessors.HasMinDivisibleClusterSize,
+    accessors.HasScale,
+    accessors.HasPartitions,
+    accessors.HasFeaturesCol,
+    accessors.HasGroupBy,
+    accessors.HasWeightCol,
+    accessors.HasPrevious,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
+    accessors.HasPredictionCol,
+    accessors.HasDistanceCol,
+    accessors.HasOnInvalid,
+    accessors.HasMinRows,
+    accessors.HasScratch,
+    accessors.HasDistanceMeasure,
+):
+    """The params of `BisectingKMeans`."""
+
+    SPEC = STAGES["BisectingKMeans"]
+
+    @sets_params
+    def setParams(
+        self: S,
+        *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
+        k: int = 4,
+        seed: int = 0,
+        maxIter: int = 20,
+        minDivisibleClusterSize: float = 1.0,
+        scale: str = "none",
+        partitions: int | None = None,
+        featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
+        weightCol: str | None = None,
+        previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
+        predictionCol: str = "prediction",
+        distanceCol: str | None = None,
+        onInvalid: str = "error",
+        minRows: int = 0,
+        scratch: str | None = None,
+        distanceMeasure: str = "auto",
+    ) -> S:
+        """Set the params that are named, and return the stage. See `help(BisectingKMeans)`."""
+        return self
+
+
+class BisectingKMeansInit(BisectingKMeansParams):
+    """The constructor of `BisectingKMeans`."""
+
+    @sets_params
+    def __init__(
+        self,
+        *,
+        metric: str = "auto",
+        axisOrder: str | None = None,
+        k: int = 4,
+        seed: int = 0,
+        maxIter: int = 20,
+        minDivisibleClusterSize: float = 1.0,
+        scale: str = "none",
+        partitions: int | None = None,
+        featuresCol: str | Sequence[str] = "features",
+        groupBy: str | Sequence[str] | None = None,
+        weightCol: str | None = None,
+        previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
+        predictionCol: str = "prediction",
+        distanceCol: str | None = None,
+        onInvalid: str = "error",
+        minRows: int = 0,
+        scratch: str | None = None,
+        distanceMeasure: str = "auto",
+    ) -> None:
+        """Make the stage. Each param can also be set later.
+
+        Parameters
+        ----------
+        metric : str
+            The distance between rows; auto is haversine for latitude and longitude, and otherwise
+            euclidean; default: auto. It is one of auto, euclidean, cosine, haversine.
+        axisOrder : str | None
+            Which of two features is the latitude, where their names do not say. It is one of lat-
+            lon, lon-lat.
+        k : int
+            The most clusters to split the rows into; default: 4. It is a whole number from 1 to
+            10,000.
+        seed : int
+            The seed for sampling and initialisation; the same seed gives the same labels; default:
+            0. It is a whole number from -9,223,372,036,854,775,808 to 9,223,372,036,854,775,807.
+        maxIter : int
+            The most iterations of 2-means in a split; default: 20. It is a whole number from 1 to
+            2,147,483,647.
+        minDivisibleClusterSize : float
+            Split only a cluster that has this many rows, or below 1, this share of all rows;
+            default: 1.0. It is a number of at least 1e-300.
+        scale : str
+            Scale each feature by its mean and deviation, its range, or its median and quartiles;
+            default: none. It is one of none, standard, minmax, robust.
+        partitions : int | None
+            How many tiles or blocks to work in, instead of the planned number. It is a whole number
+            from 1 to 100,000.
+        featuresCol : str | Sequence[str]
+            Numeric columns or struct fields by name or glob, or one array or vector column;
+            default: features.
+        groupBy : str | Sequence[str] | None
+            Cluster the rows of each key in these columns apart.
+        weightCol : str | None
+            A column of weights; a row of weight w counts as w rows.
+        previous : str | None
+            An earlier result with a model, whose clusters keep their numbers.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
+        predictionCol : str
+            The column for the cluster; default: prediction.
+        distanceCol : str | None
+            A column for the distance to the centre.
+        onInvalid : str
+            Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
+            cluster; default: error. It is one of error, keep.
+        minRows : int
+            Stop if the input has fewer rows than this; default: 0. It is a whole number from 0 to
+            2,147,483,647.
+        scratch : str | None
+            A folder that the driver and the executors share, which takes the place of Spark's
+            cache.
+        distanceMeasure : str
+            MLlib's name for metric; default: auto. It is one of auto, euclidean, cosine, haversine.
+        """
+        super().__init__()
+
+
 class KMedoidsParams(
     accessors.HasMetric,
     accessors.HasAxisOrder,
@@ -365,6 +531,8 @@ class KMedoidsParams(
     accessors.HasSymmetrize,
     accessors.HasBipartite,
     accessors.HasPrevious,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasDistanceCol,
     accessors.HasOnInvalid,
@@ -395,6 +563,8 @@ class KMedoidsParams(
         symmetrize: str | None = None,
         bipartite: bool = False,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -428,6 +598,8 @@ class KMedoidsInit(KMedoidsParams):
         symmetrize: str | None = None,
         bipartite: bool = False,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
         onInvalid: str = "error",
@@ -483,6 +655,11 @@ class KMedoidsInit(KMedoidsParams):
             Take sources and targets as two kinds of node.
         previous : str | None
             An earlier result with a model, whose clusters keep their numbers.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
@@ -514,6 +691,8 @@ class GaussianMixtureParams(
     accessors.HasInitialCenters,
     accessors.HasWeightCol,
     accessors.HasPrevious,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasProbabilityCol,
     accessors.HasOnInvalid,
@@ -543,6 +722,8 @@ class GaussianMixtureParams(
         initialCenters: Any = None,
         weightCol: str | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -575,6 +756,8 @@ class GaussianMixtureInit(GaussianMixtureParams):
         initialCenters: Any = None,
         weightCol: str | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -623,6 +806,11 @@ class GaussianMixtureInit(GaussianMixtureParams):
             A column of weights; a row of weight w counts as w rows.
         previous : str | None
             An earlier result with a model, whose clusters keep their numbers.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str
@@ -663,6 +851,8 @@ class AgglomerativeParams(
     accessors.HasSigma,
     accessors.HasSymmetrize,
     accessors.HasBipartite,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasLeafCol,
     accessors.HasOnInvalid,
@@ -693,6 +883,8 @@ class AgglomerativeParams(
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         leafCol: str = "leaf",
         onInvalid: str = "error",
@@ -726,6 +918,8 @@ class AgglomerativeInit(AgglomerativeParams):
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         leafCol: str = "leaf",
         onInvalid: str = "error",
@@ -782,6 +976,11 @@ class AgglomerativeInit(AgglomerativeParams):
             is one of mean, geometric, max.
         bipartite : bool
             Take sources and targets as two kinds of node.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         leafCol : str
@@ -813,6 +1012,8 @@ class MSTClusteringParams(
     accessors.HasSigma,
     accessors.HasSymmetrize,
     accessors.HasBipartite,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
@@ -839,6 +1040,8 @@ class MSTClusteringParams(
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
@@ -868,6 +1071,8 @@ class MSTClusteringInit(MSTClusteringParams):
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
@@ -914,6 +1119,11 @@ class MSTClusteringInit(MSTClusteringParams):
             is one of mean, geometric, max.
         bipartite : bool
             Take sources and targets as two kinds of node.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         onInvalid : str
@@ -942,6 +1152,8 @@ class HDBSCANParams(
     accessors.HasFeaturesCol,
     accessors.HasGroupBy,
     accessors.HasPrevious,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasHDBSCANProbabilityCol,
     accessors.HasOnInvalid,
@@ -968,6 +1180,8 @@ class HDBSCANParams(
         featuresCol: str | Sequence[str] = "features",
         groupBy: str | Sequence[str] | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -997,6 +1211,8 @@ class HDBSCANInit(HDBSCANParams):
         featuresCol: str | Sequence[str] = "features",
         groupBy: str | Sequence[str] | None = None,
         previous: str | None = None,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
         onInvalid: str = "error",
@@ -1040,6 +1256,11 @@ class HDBSCANInit(HDBSCANParams):
             Cluster the rows of each key in these columns apart.
         previous : str | None
             An earlier result with a model, whose clusters keep their numbers.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str
@@ -1075,6 +1296,8 @@ class SpectralClusteringParams(
     accessors.HasSigma,
     accessors.HasSymmetrize,
     accessors.HasBipartite,
+    accessors.HasAggregate,
+    accessors.HasOutlines,
     accessors.HasPredictionCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
@@ -1105,6 +1328,8 @@ class SpectralClusteringParams(
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
@@ -1138,6 +1363,8 @@ class SpectralClusteringInit(SpectralClusteringParams):
         sigma: float | None = None,
         symmetrize: str | None = None,
         bipartite: bool = False,
+        aggregate: str | Sequence[str] | None = None,
+        outlines: bool = False,
         predictionCol: str = "prediction",
         onInvalid: str = "error",
         minRows: int = 0,
@@ -1196,6 +1423,11 @@ class SpectralClusteringInit(SpectralClusteringParams):
             is one of mean, geometric, max.
         bipartite : bool
             Take sources and targets as two kinds of node.
+        aggregate : str | Sequence[str] | None
+            Add figures of other columns to the table of clusters, such as
+            'mean(speed),count_distinct(ship)'; also sum, min and max.
+        outlines : bool
+            Add a polygon around each cluster to their table; for two features.
         predictionCol : str
             The column for the cluster; default: prediction.
         onInvalid : str
