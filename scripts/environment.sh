@@ -10,8 +10,8 @@ install() {
         echo "Java is missing: Spark needs Java 17 or later, on the PATH or in JAVA_HOME." >&2
         exit 1
     fi
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
-        echo "Python 3.10 or later is missing: put it on the PATH as python3, or in PYTHON." >&2
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        echo "Python is missing or too old: put 3.15 on the PATH as python3, or in PYTHON." >&2
         exit 1
     fi
     [ -x "$venv/bin/pip" ] || "$python" -m venv "$venv"

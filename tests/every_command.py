@@ -40,6 +40,9 @@ RUNS = {
     "spectral": ("few", "--features x,y --k 3"),
     "spectral on edges": ("cliques", f"{EDGES} --k 3"),
     "spectral on gathered edges": ("cliques", "--edges source,target --k 3"),
+    "communities": ("cliques", EDGES),
+    "components": ("cliques", EDGES),
+    "components of two kinds": ("few", "--edges id,key --bipartite --partitions 2"),
     "graph": ("few", f"{POINTS} --kind mutual-knn"),
     "suggest-eps": ("points", f"{POINTS} --json"),
     "evaluate": ("kmeans/rows", f"{POINTS} --json"),
@@ -104,7 +107,9 @@ def divide_small_inputs():
 
 
 def labels_in(output):
-    rows = pd.read_parquet(output / "rows").filter(["id", "node", "source", "target", "cluster"])
+    rows = pd.read_parquet(output / "rows").filter(
+        ["id", "node", "side", "source", "target", "cluster"]
+    )
     return rows.sort_values(list(rows), ignore_index=True)
 
 

@@ -1,6 +1,6 @@
 """Random Arrow tables, with nested types and nulls."""
 
-from datetime import date, datetime, time, timezone
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import numpy as np
@@ -28,7 +28,7 @@ LEAVES = [
     (pa.time64("ns"), 1),
     (pa.duration("s"), 5),
     (pa.timestamp("ns"), 1_700_000_000_000_000_001),
-    (pa.timestamp("us", "UTC"), datetime(9999, 12, 31, tzinfo=timezone.utc)),
+    (pa.timestamp("us", "UTC"), datetime(9999, 12, 31, tzinfo=UTC)),
     (pa.timestamp("ms", "Asia/Tokyo"), 1),
     (pa.dictionary(pa.int8(), pa.string()), "b"),
 ]

@@ -13,7 +13,7 @@ import string
 import sys
 import uuid
 import zlib
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from urllib.parse import quote
@@ -40,7 +40,7 @@ VARIED = pa.table(
         "x": [1, 2, 3],
         "key": ["a b/%41", None, "007"],
         "day": [date(2020, 1, 2), date(1, 1, 1), None],
-        "time": [datetime(9999, 12, 31, 1, 2, 3, 4, timezone.utc), None, None],
+        "time": [datetime(9999, 12, 31, 1, 2, 3, 4, UTC), None, None],
         "price": [Decimal("1.50"), None, Decimal("2.25")],
         "a.b": [1.5, None, 2.5],
         "point": [{"key": "inner", "lat": 1.0}, None, {"key": None, "lat": 2.0}],
@@ -254,7 +254,7 @@ def test_delta_widens_types(root):
 
 
 def test_delta_reads_int96_times_of_any_year(root):
-    times = [datetime(year, 12, 31, 1, 2, 3, 4, timezone.utc) for year in (1000, 2020, 9999)]
+    times = [datetime(year, 12, 31, 1, 2, 3, 4, UTC) for year in (1000, 2020, 9999)]
     add = add_file(root, pa.table({"x": times}), use_deprecated_int96_timestamps=True)
     write_log(root, [field("x", "timestamp")], [add])
     assert xs(opened(open_delta, root)) == times

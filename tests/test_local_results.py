@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
@@ -250,7 +250,7 @@ def test_geopandas_points_choose_the_metric(crs, tmp_path):
 
 
 DAYS = [date(2024, 2, day) for day in (13, 14, 15, 27, 28)]
-SECONDS = [datetime(2024, 2, day, tzinfo=timezone.utc).timestamp() for day in (14, 27)]
+SECONDS = [datetime(2024, 2, day, tzinfo=UTC).timestamp() for day in (14, 27)]
 
 
 @pytest.mark.parametrize(

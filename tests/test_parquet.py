@@ -3,7 +3,7 @@
 import json
 import pickle
 import uuid
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
@@ -265,7 +265,7 @@ def test_types_merge_only_without_loss(tmp_path, one, other, merged):
 
 
 def test_int96_is_an_instant_in_microseconds(tmp_path):
-    last = datetime(9999, 12, 31, tzinfo=timezone.utc)
+    last = datetime(9999, 12, 31, tzinfo=UTC)
     rows = {"t": [last], "s": [{"n": 1, "times": [last]}]}
     source = save(tmp_path / "in", rows, use_deprecated_int96_timestamps=True, store_schema=False)
     assert opened(source).schema.field("t").type == pa.timestamp("us", "UTC")
@@ -281,7 +281,7 @@ def test_a_legacy_calendar_is_converted_once(tmp_path):
     legacy = {"version": "3.5.0", "legacyDateTime": "", "timeZone": "America/Sao_Paulo"}
     table = pa.table(columns, metadata={f"org.apache.spark.{k}": v for k, v in legacy.items()})
     result = read(opened(labelled(save(tmp_path / "in", table), tmp_path / "out")), "day", "at")
-    local_mean_time = datetime(1000, 1, 1, 3, 6, 28, tzinfo=timezone.utc)
+    local_mean_time = datetime(1000, 1, 1, 3, 6, 28, tzinfo=UTC)
     assert result.to_pylist() == [{"day": date(1000, 1, 1), "at": local_mean_time}]
 
 

@@ -12,7 +12,6 @@ from cardume.cli import main
 from cardume.cli.commands import all_commands
 from cardume.errors import InputError
 from cardume.methods.registry import METHODS
-from cardume.options.edges import EdgeSettings
 from support import ROOT, SAMPLES, assert_same_clusters, blobs, brute_force_dbscan, fit_points
 
 POINTS = blobs(400)
@@ -20,7 +19,9 @@ VALUES = {"eps": 0.8, "k": 4}
 LIBRARY = ROOT / "lib/cardume"
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if METHODS[name].added])
+@pytest.mark.parametrize(
+    "name", [name for name, each in METHODS.items() if each.added and each.takes_points]
+)
 def test_every_method_gives_its_cluster_table_and_summary_without_spark(name):
     method = METHODS[name]
     result = fit_points(method, method.settings_type.from_values(VALUES), POINTS, blocks=3)
@@ -37,9 +38,13 @@ def test_every_method_gives_its_cluster_table_and_summary_without_spark(name):
 def test_the_numpy_functions_agree_with_the_declared_options(name):
     method, parameters = METHODS[name], inspect.signature(getattr(local, name)).parameters
     options = [*method.settings_type.options(), *method.inputs]
-    options += EdgeSettings.options() if method.takes_edges else ()
+    options += method.edge_options if method.takes_edges else ()
     declared = {option.name: option.default for option in options if option.name != "id"}
-    declared |= {"on_invalid": "error", "min_rows": 0, "threads": None, "X": None}
+    declared |= {"on_invalid": "error", "min_rows": 0, "threads": None}
+    if method.takes_points:
+        declared |= {"X": None, "features": None}
+        declared |= {"aggregate": None, "outlines": False} if method.added else {}
+    declared |= {"previous": None} if method.has_model else {}
     declared |= {"edges": None} if method.takes_edges else {}
     empty = inspect.Parameter.empty
     assert declared == {

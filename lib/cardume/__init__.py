@@ -20,7 +20,9 @@ Transformers, which work only on the rows that they are given:
 
     Agglomerative                           a tree of merges, and a cut of it
     MSTClustering                           the minimum spanning tree, less its longest edges
-    SpectralClustering                      communities of a graph, or shapes among points
+    SpectralClustering                      k clusters of a graph, or shapes among points
+    Communities                             communities of a graph, or topics, without a k
+    ConnectedComponents                     the components of an edge list
     NeighborGraph                           the neighbour graph of points, as an edge list
 
 `evaluate` scores a labelled DataFrame. Bad params or data raise `cardume.errors.InputError`, which
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
         Agglomerative,
         BisectingKMeans,
         BisectingKMeansModel,
+        Communities,
+        ConnectedComponents,
         DBSCANModel,
         GaussianMixture,
         GaussianMixtureModel,
@@ -67,6 +71,8 @@ __all__ = [
     "Agglomerative",
     "BisectingKMeans",
     "BisectingKMeansModel",
+    "Communities",
+    "ConnectedComponents",
     "DBSCANModel",
     "GaussianMixture",
     "GaussianMixtureModel",

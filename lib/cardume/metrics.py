@@ -154,7 +154,7 @@ class Cosine(Metric):
     }
 
     def unmet(self, features: Floats) -> dict[str, Flags]:
-        return {"direction": ~features.any(axis=1)}  # type: ignore[dict-item]
+        return {"direction": ~features.any(axis=1)}
 
     def embed(self, features: Floats) -> Floats:
         from cardume.spatial import sphere

@@ -13,6 +13,7 @@ if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
 os.environ |= dict.fromkeys(("PARLAY_NUM_THREADS", "OMP_NUM_THREADS"), str(CORES))
 
+import community_suites  # noqa: E402
 import dbscan_suites  # noqa: E402
 import file_suites  # noqa: E402
 import front_end_suites  # noqa: E402
@@ -41,6 +42,7 @@ SUITES = (
     | mixture_suites.SUITES
     | hierarchy_suites.SUITES
     | graph_suites.SUITES
+    | community_suites.SUITES
     | nightly_suites.SUITES
     | place_suites.SUITES
     | python_suites.SUITES

@@ -73,7 +73,7 @@ def master(processes, tmp_path):
 @pytest.mark.parametrize(
     "disturbed",
     [
-        pytest.param(["dbscan", "kmeans", "hdbscan"], id="some"),
+        pytest.param(["dbscan", "kmeans"], id="some"),
         pytest.param(list(RUNS), id="all", marks=pytest.mark.exhaustive),
     ],
 )

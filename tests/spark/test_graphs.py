@@ -1,7 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cardume import Agglomerative, KMedoids, NeighborGraph, SpectralClustering, local
+from cardume import (
+    Agglomerative,
+    Communities,
+    ConnectedComponents,
+    KMedoids,
+    NeighborGraph,
+    SpectralClustering,
+    evaluate,
+    local,
+)
 from cardume.cli import main
 from support import SAMPLES, blobs
 
@@ -150,7 +159,7 @@ def test_the_stages(spark):
     stage = NeighborGraph(kind="epsilon", eps=1.0, featuresCol=["x", "y"], idCol="name")
     rows, found = stage.transform(table).toPandas(), local.graph(points, "epsilon", eps=1.0)
     stage.unpersist()
-    numbers = rows[["source", "target"]].map(lambda name: int(name[1:]) if name else -1)
+    numbers = rows[["source", "target"]].map(lambda name: int(name[1:]) if pd.notna(name) else -1)
     assert sorted(map(tuple, numbers.to_numpy())) == sorted(
         zip(found.source, found.target, strict=True)
     )
@@ -165,3 +174,27 @@ def test_a_cut_of_json_keeps_every_column(cardume, parquet, tmp_path):
     assert cardume("mst", run.folder, "--features x* --k 2", output=tmp_path / "no").refused(
         "its rows/"
     )
+
+
+def test_components_and_communities_as_stages(spark, monkeypatch):
+    monkeypatch.setattr("cardume.methods.communities.fit.DRIVER_EDGES", 250)
+    monkeypatch.setattr("cardume.methods.communities.passes._GROUPING_PASSES", 2)
+    monkeypatch.setattr("cardume.methods.communities.passes.LEAST_GROUPS", 10)
+    pairs = local.graph(blobs(200), neighbors=3).edges().astype({"source": str, "target": str})
+    frame = spark.createDataFrame(pairs)
+    options = {"edgeCols": list(pairs), "weightsAre": "similarity", "partitions": 2}
+    stages = ConnectedComponents(threshold=0.3, **options), Communities(symmetrize="max", **options)
+    expected = (
+        local.components(pairs, weights_are="similarity", threshold=0.3),
+        local.communities(edges=pairs, weights_are="similarity", symmetrize="max"),
+    )
+    for stage, found in zip(stages, expected, strict=True):
+        nodes = stage.fitTransform(frame)
+        assert sorted(map(tuple, nodes.collect())) == list(
+            zip(found.nodes, found.labels, strict=True)
+        )
+        assert stage.summary.clusters == found.clusters
+    scores = evaluate(frame, labels=nodes, symmetrize="max", **options)
+    assert scores.modularity == pytest.approx(found.modularity)
+    for stage in stages:
+        stage.unpersist()

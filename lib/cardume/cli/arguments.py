@@ -1,11 +1,10 @@
 """Turns flags and a config file into checked options."""
 
 import argparse
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
-
-import tomli
 
 from cardume import __version__
 from cardume.cli.commands import all_commands
@@ -117,7 +116,7 @@ def _action(option: Option) -> dict[str, Any]:
 def _read_config(path: str, command: str) -> dict[str, Any]:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            values = tomli.loads(file.read())
+            values = tomllib.loads(file.read())
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read --config {path}: {error}") from error
     known = [option.name for option in all_commands()[command].options if option is not CONFIG]

@@ -8,6 +8,7 @@ from cardume.cli.options import (
     CONFIG,
     FORMAT,
     JSON,
+    LABELS,
     LOG_FORMAT,
     MASTER,
     MODEL,
@@ -41,7 +42,7 @@ from cardume.options.inputs import (
 )
 from cardume.options.option import Option
 from cardume.options.settings import Settings
-from cardume.options.shared import AXIS_ORDER, PARTITIONS, SCRATCH
+from cardume.options.shared import AXIS_ORDER, PARTITIONS, RESOLUTION, SCRATCH
 from cardume.quality.settings import ScoreSettings
 
 _INPUT = (FEATURES, ON_INVALID, MIN_ROWS, PARTITIONS, *READ_OPTIONS, DATE_ORDER)
@@ -110,9 +111,10 @@ def all_commands() -> dict[str, Command]:
         ),
         "evaluate": Command(
             "evaluate",
-            "score the clusters of any labelled table",
+            "score the clusters of any labelled table, or of a graph",
             {
                 "method": (CLUSTER, TRUTH, *_own(ScoreSettings)),
+                "graph": (EDGES, LABELS, RESOLUTION, *EdgeSettings.options()),
                 "input": _INPUT,
                 "run": (JSON, *_RUN),
             },
@@ -133,13 +135,18 @@ def _command_of(method: Method[Any]) -> Command:
         "method": (*_own(method.settings_type), *inputs, *saving)
     }
     if method.takes_edges:
-        groups["graph"] = (EDGES, *EdgeSettings.options())
+        groups["graph"] = (EDGES, *method.edge_options)
     result: Sequence[Option] = _RESULT
+    reading: Sequence[Option] = _INPUT
     if not method.added:  # and so there are no clusters
-        result = [
-            option for option in _RESULT_WITHOUT_PREFIX if option not in (AGGREGATE, OUTLINES)
-        ]
-    return Command("fit", method.purpose, groups | {"input": _INPUT, "result": result, "run": _RUN})
+        result = _RESULT_WITHOUT_PREFIX
+    if not (method.added and method.takes_points):
+        result = [option for option in result if option not in (AGGREGATE, OUTLINES)]
+    if not method.takes_points:
+        reading = [option for option in _INPUT if option not in (FEATURES, DATE_ORDER)]
+    return Command(
+        "fit", method.purpose, groups | {"input": reading, "result": result, "run": _RUN}
+    )
 
 
 def _own(settings: type[Settings]) -> list[Option]:

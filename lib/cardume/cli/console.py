@@ -3,9 +3,10 @@
 import json
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from cardume.errors import InputError, diagnose, root_cause
 from cardume.progress import log
@@ -22,9 +23,7 @@ class _Text(logging.Formatter):
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
-            "time": datetime.fromtimestamp(record.created, timezone.utc).isoformat(
-                timespec="milliseconds"
-            ),
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "message": record.getMessage(),
             **{key: getattr(record, key) for key in ("phase", "status") if hasattr(record, key)},
@@ -44,7 +43,9 @@ def console(log_format: str) -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        yield
+        with warnings.catch_warnings():  # the command's rows never pass through pandas
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+            yield
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

@@ -18,6 +18,7 @@ from cardume.engine.sessions import Session
 from cardume.io.inputs import OpenedInput
 from cardume.io.read.table import TableSource
 from cardume.methods.registry import METHODS
+from cardume.methods.spec import Method
 from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON_INVALID, PREVIOUS
 from cardume.options.settings import MethodSettings
@@ -26,14 +27,13 @@ from cardume.run.fit import FitRequest, fit
 from cardume.run.previous import Previous
 
 _OF_EDGES = {"distance": pa.float64(), "similarity": pa.float64()}
-_BYTES_PER_EDGE = 150  # on threads
 
 
 def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     """Cluster INPUT, write OUTPUT, and return the line for standard output."""
     method = METHODS[arguments.command]
     settings = method.settings_type.from_values(arguments.values)
-    opened, source, kept = _open(spark, arguments, settings, method.bytes_per_row(settings))
+    opened, source, kept = _open(spark, arguments, settings, method)
     layout = source.layout if isinstance(source, TableSource) else NO_FEATURES
     destination = Destination.checked(spark, arguments, opened, layout, kept, method.added)
     if isinstance(source, TableSource):
@@ -70,16 +70,17 @@ def _changes(summary: Mapping[str, Any]) -> str:
 
 
 def _open(
-    spark: Session, arguments: Arguments, settings: MethodSettings, bytes_per_row: int
+    spark: Session, arguments: Arguments, settings: MethodSettings, method: Method[Any]
 ) -> tuple[OpenedInput, TableSource | EdgeSource, pa.Schema]:
     """Return the input, its source, and the columns that the result's rows take from it."""
     if arguments[EDGES]:
         opened = open_input(spark, arguments.input, arguments.values, arguments[EDGES])
         edges = opened.table.edges(arguments[EDGES], arguments[MISSING] or ())
-        require_room(spark, opened.table, _BYTES_PER_EDGE)
+        require_room(spark, opened.table, method.bytes_per_edge)
         node = opened.table.fields.schema.field(edges.names[0]).type
         side = {"side": pa.string()} if arguments.values["bipartite"] else {}
         return opened, edges, pa.schema({"node": node, **side})
+    bytes_per_row = method.bytes_per_row(settings)
     opened, points = open_points(spark, arguments.input, arguments.values, settings, bytes_per_row)
     if points.layout.id is None:
         return opened, points, opened.table.schema

@@ -42,3 +42,8 @@ LOG_FORMAT = Option(
     "text",
 )
 VERBOSE = Option("verbose", SWITCH, "show Spark's log, and the stack trace of an error", False)
+LABELS = Option(
+    "labels",
+    text("TABLE"),
+    "the labels of a graph: a table of node and cluster, such as a result's rows/",
+)

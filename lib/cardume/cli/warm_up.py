@@ -89,6 +89,8 @@ _RUNS = {
         ("few", "--edges source,target --k 3"),
         ("many", "--edges source,target --k 3"),
     ],
+    "communities": [("few", _PLANE), ("few", _EDGES)],
+    "components": [("few", "--edges source,target"), ("few", "--edges name,id --bipartite")],
     "graph": [
         *(("few", features) for features in _FEATURES),
         ("few", f"{_PLANE} --kind epsilon --eps 0.2"),

@@ -27,6 +27,7 @@ from cardume.numeric.arrays import Floats
 from cardume.numeric.parallel import cores
 from cardume.options.inputs import DATE_ORDER
 
+_EDGES_PER_BATCH = 2**22
 _NO_POSITION = -1  # of a column that is not in the blocks
 
 
@@ -169,7 +170,7 @@ def array_edges(edges: Any) -> EdgeSource:
     batch = _edge_batch(edges)
 
     def read() -> Dataset[pa.RecordBatch]:
-        step = len(batch) // cores() + 1
+        step = min(len(batch) // cores() + 1, _EDGES_PER_BATCH)
         return ThreadDataset(batch.slice(start, step) for start in range(0, len(batch), step))
 
     return EdgeSource(batch.schema.names, read, cores())
@@ -202,7 +203,7 @@ def _edge_batch(edges: Any) -> pa.RecordBatch:
         raise InputError("edges must have rows of a source, a target, and perhaps a weight")
     names = ["source", "target", "weight"][: len(columns)]
     batch = pa.record_batch(list(map(as_column, columns, names)), names=names)
-    if "weight" not in names:
+    if "weight" not in names or batch[2].type == pa.float32():
         return batch
     try:
         return batch.set_column(2, "weight", batch[2].cast(pa.float64(), safe=False))

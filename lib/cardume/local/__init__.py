@@ -8,15 +8,17 @@
     mixture                  soft Gaussian clusters of any orientation
     hierarchical             a tree of merges, and a cut of it
     mst                      the minimum spanning tree, less its longest edges
-    spectral                 communities of a graph, or shapes among points
+    spectral                 k clusters of a graph, or shapes among points
+    communities              communities of a graph, or topics among embeddings, without a k
+    components               the connected components of an edge list
     graph                    the neighbour graph of points, as an edge list
     evaluate                 scores of any labelling
     load, Model              a saved model, which labels new rows
 
 `X` is an array, or a pandas, GeoPandas, Polars or Arrow table. With a table, `features`, `weight`,
 `time` and `group_by` may name its columns. After a fit on a table, the columns of later tables are
-matched by name; otherwise columns are taken by position. `kmedoids`, `hierarchical`, `mst` and
-`spectral` also take `edges=` in place of `X`.
+matched by name; otherwise columns are taken by position. `kmedoids`, `hierarchical`, `mst`,
+`spectral`, `communities` and `evaluate` also take `edges=` in place of `X`.
 
 Every clustering has `labels`, and the command's `clusters`, `summary` and `report()`. Those of the
 methods with a model also have `predict`, `drift`, `save` and `model`.
@@ -49,6 +51,7 @@ from cardume.local.k_means import KMeansResult, kmeans
 from cardume.local.medoids import KMedoidsResult, kmedoids
 from cardume.local.mixtures import MixtureResult, mixture
 from cardume.local.models import Model, load
+from cardume.local.networks import CommunitiesResult, communities, components
 from cardume.local.nodes import GraphResult
 from cardume.local.results import DriftResult
 from cardume.local.scores import evaluate
@@ -57,6 +60,7 @@ from cardume.local.trees import HDBSCANResult, MSTResult, hdbscan, mst
 __all__ = [
     "INVALID",
     "BisectingResult",
+    "CommunitiesResult",
     "DBSCANResult",
     "DriftResult",
     "GraphResult",
@@ -70,6 +74,8 @@ __all__ = [
     "NeighborsResult",
     "SpectralResult",
     "bisecting",
+    "communities",
+    "components",
     "dbscan",
     "evaluate",
     "graph",

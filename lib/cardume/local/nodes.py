@@ -1,20 +1,19 @@
 """The result of a method on an edge list."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cardume.local.results import RunResult
 from cardume.local.running import Run
-from cardume.methods.trees.clustering import LeafClustering
-from cardume.numeric.arrays import Floats
+from cardume.numeric.arrays import Floats, stack_columns
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphResult(RunResult):
-    """The clusters of a graph, from `kmedoids`, `hierarchical`, `mst` or `spectral` with `edges=`.
+    """The clusters of a graph, from any function that was given `edges=`.
 
     Attributes
     ----------
@@ -28,6 +27,8 @@ class GraphResult(RunResult):
         The run's statistics, as in the command's summary. All methods give `edges`. `kmedoids` adds
         `loss`, `mst` adds `length`, and `spectral` adds `eigenvalues`, `cut`, `normalized_cut`,
         `components` and `set_aside`.
+    modularity : float or None
+        From `communities` and `spectral`, the modularity of the clusters.
     medoids : ndarray of shape (k,), or None
         From `kmedoids`, the medoids' ids.
     distances : ndarray of shape (n,), or None
@@ -47,6 +48,7 @@ class GraphResult(RunResult):
     nodes: np.ndarray
     sides: np.ndarray | None
     figures: dict[str, Any]
+    modularity: float | None = None
     medoids: np.ndarray | None = None
     distances: Floats | None = None
     linkage: Floats | None = field(default=None, repr=False)
@@ -54,21 +56,20 @@ class GraphResult(RunResult):
 
 def graph_result(done: Run) -> GraphResult:
     """Return the nodes with their labels."""
-    result = done.result
-    found = cast(LeafClustering, result.clustering)
-    blocks: list[Any] = result.labelled.collect()
-    nodes = pa.Table.from_batches([labelled.block.batch for labelled in blocks]).to_pandas()
-    medoids = distances = None
-    if "medoid_node" in found.cluster_columns:
-        medoids = found.cluster_columns["medoid_node"].to_numpy(zero_copy_only=False)
-        distances = np.concatenate([labelled.columns["distance"] for labelled in blocks])
+    found = done.result.clustering
+    blocks: list[Any] = done.result.labelled.collect()
+    nodes = pa.Table.from_batches([labelled.block.batch for labelled in blocks])
+    cells = {name: nodes[name].to_numpy() for name in nodes.column_names}
+    columns = stack_columns([labelled.columns for labelled in blocks])
+    medoids = getattr(found, "cluster_columns", {}).get("medoid_node")
     return GraphResult(
-        nodes=nodes["node"].to_numpy(),
-        sides=nodes["side"].to_numpy() if "side" in nodes else None,
-        labels=found.labels,
+        nodes=np.require(cells["node"], requirements="W"),
+        sides=cells.get("side"),
+        labels=columns["cluster"],
         figures=found.statistics,
-        medoids=medoids,
-        distances=distances,
+        modularity=found.statistics.get("modularity"),
+        medoids=None if medoids is None else medoids.to_numpy(zero_copy_only=False),
+        distances=columns.get("distance"),
         linkage=found.linkage(),
         _run=done,
     )

@@ -1,19 +1,31 @@
 """Scores on arrays."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast, overload
 
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from cardume.local.sources import Names, points
+from cardume.data.graph.checking import EdgeInput
+from cardume.data.sources import EdgeSource
+from cardume.data.tables import as_column, as_table
+from cardume.errors import InputError
+from cardume.io.read.node_labels import read_node_labels
+from cardume.local.features import as_input
+from cardume.local.nodes import GraphResult
+from cardume.local.sources import Names, points, points_or_edges
 from cardume.numeric.parallel import using_cores
+from cardume.options.edges import EdgeSettings, check_kind_of_input
+from cardume.options.inputs import ON_INVALID
 from cardume.options.shared import THREADS
 from cardume.quality.scores import Scores
 from cardume.quality.settings import ScoreSettings
 from cardume.run import measure
+from cardume.run.graph_scores import GraphScores, evaluate_graph
 from cardume.spelling import as_keyword, suggests_keywords
 
 
-@suggests_keywords(as_keyword)
+@overload
 def evaluate(
     X: Any,
     labels: ArrayLike | str,
@@ -27,7 +39,48 @@ def evaluate(
     on_invalid: str = "error",
     min_rows: int = 0,
     threads: int | None = None,
-) -> Scores:
+) -> Scores: ...
+
+
+@overload
+def evaluate(
+    *,
+    edges: Any,
+    labels: Any,
+    resolution: float = 1.0,
+    weights_are: str | None = None,
+    convert: str = "inverse",
+    sigma: float | None = None,
+    symmetrize: str | None = None,
+    bipartite: bool = False,
+    on_invalid: str = "error",
+    min_rows: int = 0,
+    threads: int | None = None,
+) -> GraphScores: ...
+
+
+@suggests_keywords(as_keyword)
+def evaluate(
+    X: Any = None,
+    labels: Any = None,
+    truth: ArrayLike | str | None = None,
+    *,
+    features: Names | None = None,
+    metric: str = "auto",
+    axis_order: str | None = None,
+    scale: str = "none",
+    seed: int = 0,
+    edges: Any = None,
+    resolution: float = 1.0,
+    weights_are: str | None = None,
+    convert: str = "inverse",
+    sigma: float | None = None,
+    symmetrize: str | None = None,
+    bipartite: bool = False,
+    on_invalid: str = "error",
+    min_rows: int = 0,
+    threads: int | None = None,
+) -> Scores | GraphScores:
     """Score a clustering by its geometry, and by its agreement with known classes.
 
     The scores are scikit-learn's. The three geometric ones leave noise out and favour round
@@ -40,7 +93,8 @@ def evaluate(
         The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     labels : str or array-like of shape (n,)
         Each row's cluster, of any type; -1 is noise. A row whose label is missing or `INVALID` is
-        counted as `unlabelled`, and its features need not be valid.
+        counted as `unlabelled`, and its features need not be valid. For a graph, it is a result, a dict
+        by node, a table of `node` and `cluster`, or a label for each node by rising id.
     truth : str or array-like of shape (n,), optional
         Each row's known class, of any type. Rows with none are left out of ARI and NMI.
     features : str or list of str, optional
@@ -57,6 +111,29 @@ def evaluate(
         Distances are then in scaled units.
     seed : int, default=0
         The seed for the silhouette's sample.
+    edges : table, array or list of tuples, optional
+        A graph to score in place of `X`: a source, a target and perhaps a weight for each edge.
+        Columns named `source` and `target` may stand anywhere. A null target adds a node with no
+        edge. The options for points, such as `metric` and `scale`, are then refused.
+    resolution : float, default=1
+        The γ of a graph's modularity.
+    weights_are : {"similarity", "distance"}, optional
+        What the weights of `edges` are; required if there are any. Without weights, each edge is a
+        similarity of 1.
+    convert : {"inverse", "max-minus", "exp"}, default="inverse"
+        How a distance w becomes the similarity that this method needs: 1/w, max - w, or
+        exp(-w/sigma).
+    sigma : float, optional
+        The scale of `convert="exp"`. The default is the mean weight.
+    symmetrize : {"mean", "geometric", "max"}, optional
+        Take `edges` as directed, and join the weights of the two directions in this way. Without
+        it, two different weights for one pair are an error.
+    bipartite : bool, default=False
+        Take sources and targets as different nodes, even where their ids are equal.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a labelled row with a missing or infinite value, or count it as `unlabelled`.
     min_rows : int, default=0
@@ -82,6 +159,9 @@ def evaluate(
             higher.
         ari, nmi : float or None
             The adjusted Rand index and the normalised mutual information. 1 is the truth.
+    GraphScores
+        For a graph instead: the counts `nodes`, `edges`, `clusters`, `noise` and `unlabelled`, and the
+        `modularity`, `cut` and `normalized_cut`. A node that is noise or has no label counts as alone.
 
     Examples
     --------
@@ -92,10 +172,34 @@ def evaluate(
     (2, 0.87, 1.0)
     """
     settings = ScoreSettings(metric=metric, axis_order=axis_order, scale=scale, seed=seed)
+    edge_settings = EdgeSettings(
+        weights_are=weights_are,
+        convert=convert,
+        sigma=sigma,
+        symmetrize=symmetrize,
+        bipartite=bipartite,
+    )
+    check_kind_of_input(edges is not None, settings, edge_settings)
+    if labels is None:
+        raise InputError("labels is required")
     with using_cores(THREADS.check(threads)):
-        return measure.evaluate(
-            points(X, settings, features, labels=labels, truth=truth),
-            settings,
-            on_invalid,
-            min_rows=min_rows,
-        )
+        if edges is None:
+            rows = points(X, settings, features, labels=labels, truth=truth)
+            return measure.evaluate(rows, settings, on_invalid, min_rows=min_rows)
+        source = cast(EdgeSource, points_or_edges(X, edges, settings, features, truth=truth))
+        given = EdgeInput(source, edge_settings, ON_INVALID.check(on_invalid), min_rows)
+        return evaluate_graph(given, _node_labels(labels), resolution)
+
+
+def _node_labels(labels: Any) -> pa.Table:
+    """Return the labels of a graph as a table of `cluster`, with `node` and `side` if they are known."""
+    columns = {"cluster": labels}
+    if isinstance(labels, GraphResult):
+        columns = {"node": labels.nodes, "side": labels.sides, "cluster": labels.labels}
+    elif isinstance(labels, Mapping):
+        columns = {"node": list(labels), "cluster": list(labels.values())}
+    elif (table := as_table(labels)) is not None:
+        return read_node_labels(as_input(table.to_arrow()), "cluster")
+    return pa.table(
+        {name: as_column(each, "labels") for name, each in columns.items() if each is not None}
+    )

@@ -3,6 +3,8 @@
 from typing import Any
 
 from cardume.methods.bisecting.spec import BisectingMethod
+from cardume.methods.communities.spec import CommunitiesMethod
+from cardume.methods.components.spec import ComponentsMethod
 from cardume.methods.dbscan.spec import DBSCANMethod
 from cardume.methods.hdbscan.spec import HDBSCANMethod
 from cardume.methods.hierarchical.spec import HierarchicalMethod
@@ -26,6 +28,8 @@ METHODS: dict[str, Method[Any]] = {
         MSTMethod(),
         HDBSCANMethod(),
         SpectralMethod(),
+        CommunitiesMethod(),
+        ComponentsMethod(),
         NeighborGraphMethod(),
     )
 }

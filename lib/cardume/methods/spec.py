@@ -6,17 +6,18 @@ NumPy, Numba and its own package's other modules only within the functions that 
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from cardume.data.added import CLUSTER_COLUMN, AddedColumn
+from cardume.options.edges import EdgeSettings
 from cardume.options.option import Option
 from cardume.options.settings import MethodSettings
 
 if TYPE_CHECKING:
     from cardume.charts.chart import Panel
     from cardume.charts.view import Aggregation, ReportRows, ReportView
+    from cardume.data.graph.checking import EdgeInput
     from cardume.data.graph.edge_list import InputGraph
     from cardume.data.sources import Table
     from cardume.methods.clustering import Clustering, FitContext
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 S = TypeVar("S", bound=MethodSettings)
 
 
-class Method(ABC, Generic[S]):
+class Method(Generic[S]):
     """A clustering method. Its command, its result folder and its report all follow from this."""
 
     name: ClassVar[str]  # of its command, and in stored models
@@ -35,19 +36,31 @@ class Method(ABC, Generic[S]):
 
     added: ClassVar[Mapping[str, AddedColumn]] = CLUSTER_COLUMN  # the columns that rows get
     inputs: ClassVar[Sequence[Option]] = ()  # what it reads besides the features, such as a weight
-    takes_edges: ClassVar[bool] = False  # whether it has `fit_graph`
+    takes_points: ClassVar[bool] = True  # whether it has `fit`
+    takes_edges: ClassVar[bool] = False  # whether it has `fit_graph`, or its own `fit_edges`
+    edge_options: ClassVar[Sequence[Option]] = EdgeSettings.options()  # that it offers if it does
+    bytes_per_edge: ClassVar[int] = 150  # about what a run on threads takes
     has_model: ClassVar[bool] = False  # whether it has `model_type`
     knows_groups: ClassVar[bool] = False  # if not, the run fits each group of rows by itself
     # How the statistics of such fits become those of the whole run. The others are left out.
     pooled: ClassVar[Mapping[str, Literal["sum", "mean", "max", "min"]]] = {}
     headline: ClassVar[Mapping[str, str]] = {}  # statistics that head the report, with their labels
 
-    @abstractmethod
     def fit(self, table: Table, settings: S, context: FitContext) -> Clustering:
         """Cluster validated rows."""
+        raise NotImplementedError
+
+    def fit_edges(self, edges: EdgeInput, settings: S, context: FitContext) -> Clustering:
+        """Read an edge list, and cluster its nodes. The result has their table."""
+        from cardume.data.graph.edge_list import read_graph
+
+        given = read_graph(edges, settings.partitions, context.timer)
+        found = self.fit_graph(given, settings, context)
+        given.graph.shards.release()
+        return found
 
     def fit_graph(self, given: InputGraph, settings: S, context: FitContext) -> Clustering:
-        """Cluster the nodes of an edge list."""
+        """Cluster the nodes of a graph whose ids the driver holds."""
         raise NotImplementedError
 
     def model_type(self) -> type[Model]:

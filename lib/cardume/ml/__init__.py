@@ -5,8 +5,9 @@
 or `GaussianMixtureModel`, which labels new rows. Its `summary` is a `RunSummary`, with the command's
 tables and report. Those of MLlib's methods, such as `KMeansSummary`, also have MLlib's attributes.
 
-`Agglomerative`, `MSTClustering`, `SpectralClustering` and `NeighborGraph` work only on
-the rows that they are given, so they are transformers. `evaluate` scores a labelled DataFrame.
+`Agglomerative`, `MSTClustering`, `SpectralClustering`, `Communities`, `ConnectedComponents` and
+`NeighborGraph` work only on the rows that they are given, so they are transformers. `evaluate` scores
+a labelled DataFrame, or the labels of a graph.
 
 Every stage takes its params as keywords, has a getter and a setter for each, can stand in a
 `Pipeline`, and has `save` and `load`. `featuresCol` names numeric columns, perhaps by a glob, or
@@ -30,7 +31,13 @@ from cardume.ml.evaluation import evaluate
 from cardume.ml.graph import NeighborGraph
 from cardume.ml.hdbscan import HDBSCAN, HDBSCANModel
 from cardume.ml.kmeans import KMeans, KMeansModel, KMeansSummary
-from cardume.ml.labels import Agglomerative, MSTClustering, SpectralClustering
+from cardume.ml.labels import (
+    Agglomerative,
+    Communities,
+    ConnectedComponents,
+    MSTClustering,
+    SpectralClustering,
+)
 from cardume.ml.medoids import KMedoids, KMedoidsModel
 from cardume.ml.mixture import GaussianMixture, GaussianMixtureModel
 from cardume.ml.summary import RunSummary
@@ -41,6 +48,8 @@ __all__ = [
     "Agglomerative",
     "BisectingKMeans",
     "BisectingKMeansModel",
+    "Communities",
+    "ConnectedComponents",
     "DBSCANModel",
     "GaussianMixture",
     "GaussianMixtureModel",

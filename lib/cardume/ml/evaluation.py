@@ -1,22 +1,28 @@
 """Scores for a labelled DataFrame."""
 
 from collections.abc import Sequence
+from typing import overload
 
 from pyspark.sql import DataFrame
 
+from cardume.data.graph.checking import EdgeInput
 from cardume.data.layout import Columns
+from cardume.errors import InputError
+from cardume.io.read.node_labels import read_node_labels
 from cardume.io.read.table import TableSource
 from cardume.io.spark.scratch import caching_in
 from cardume.io.spark.table import SparkTable
 from cardume.ml.stage import session_of
-from cardume.options.inputs import CLUSTER, FEATURES, TRUTH
+from cardume.options.edges import EdgeSettings, check_kind_of_input, refuse_with_edges
+from cardume.options.inputs import CLUSTER, EDGES, FEATURES, ON_INVALID, TRUTH
 from cardume.quality.scores import Scores
 from cardume.quality.settings import ScoreSettings
 from cardume.run import measure
+from cardume.run.graph_scores import GraphScores, evaluate_graph
 from cardume.spelling import as_param, spelled_with, suggests_keywords
 
 
-@suggests_keywords(as_param)
+@overload
 def evaluate(
     dataset: DataFrame,
     featuresCol: str | Sequence[str] = "features",
@@ -31,7 +37,53 @@ def evaluate(
     minRows: int = 0,
     partitions: int | None = None,
     scratch: str | None = None,
-) -> Scores:
+) -> Scores: ...
+
+
+@overload
+def evaluate(
+    dataset: DataFrame,
+    *,
+    edgeCols: Sequence[str],
+    labels: DataFrame,
+    predictionCol: str = "prediction",
+    resolution: float = 1.0,
+    weightsAre: str | None = None,
+    convert: str = "inverse",
+    sigma: float | None = None,
+    symmetrize: str | None = None,
+    bipartite: bool = False,
+    onInvalid: str = "error",
+    minRows: int = 0,
+    partitions: int | None = None,
+    scratch: str | None = None,
+) -> GraphScores: ...
+
+
+@suggests_keywords(as_param)
+def evaluate(
+    dataset: DataFrame,
+    featuresCol: str | Sequence[str] = "features",
+    predictionCol: str = "prediction",
+    truthCol: str | None = None,
+    *,
+    metric: str = "auto",
+    axisOrder: str | None = None,
+    scale: str = "none",
+    seed: int = 0,
+    edgeCols: Sequence[str] | None = None,
+    labels: DataFrame | None = None,
+    resolution: float = 1.0,
+    weightsAre: str | None = None,
+    convert: str = "inverse",
+    sigma: float | None = None,
+    symmetrize: str | None = None,
+    bipartite: bool = False,
+    onInvalid: str = "error",
+    minRows: int = 0,
+    partitions: int | None = None,
+    scratch: str | None = None,
+) -> Scores | GraphScores:
     """Score a labelled DataFrame by its geometry, and by its agreement with known classes.
 
     The scores are scikit-learn's, so the silhouette's distances are not squared as in MLlib's
@@ -60,6 +112,29 @@ def evaluate(
         How the features are scaled first. Give that of the clustering.
     seed : int, default=0
         The seed for the silhouette's sample.
+    edgeCols : list of str, optional
+        The source, the target and perhaps the weight, if the dataset is an edge list to score.
+    labels : DataFrame, optional
+        With `edgeCols`, the columns `node` and `predictionCol`, as a graph's stage returns them.
+    resolution : float, default=1
+        The γ of a graph's modularity.
+    weightsAre : {"similarity", "distance"}, optional
+        What the weights of `edgeCols` are; required if there are any. Without weights, each edge is a
+        similarity of 1.
+    convert : {"inverse", "max-minus", "exp"}, default="inverse"
+        How a distance w becomes the similarity that this method needs: 1/w, max - w, or
+        exp(-w/sigma).
+    sigma : float, optional
+        The scale of `convert="exp"`. The default is the mean weight.
+    symmetrize : {"mean", "geometric", "max"}, optional
+        Take `edgeCols` as directed, and join the weights of the two directions in this way. Without
+        it, two different weights for one pair are an error.
+    bipartite : bool, default=False
+        Take sources and targets as different nodes, even where their ids are equal.
+    aggregate : str or list of str, optional
+        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
+    outlines : bool, default=False
+        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     onInvalid : {"error", "keep"}, default="error"
         Raise at a labelled row with a null, NaN or infinite feature, or count it as `unlabelled`.
     minRows : int, default=0
@@ -87,6 +162,9 @@ def evaluate(
             higher.
         ari, nmi : float or None
             The adjusted Rand index and the normalised mutual information. 1 is the truth.
+    GraphScores
+        For a graph instead: the counts `nodes`, `edges`, `clusters`, `noise` and `unlabelled`, and the
+        `modularity`, `cut` and `normalized_cut`. A node that is noise or has no label counts as alone.
 
     Examples
     --------
@@ -101,6 +179,22 @@ def evaluate(
         settings = ScoreSettings(
             metric=metric, axis_order=axisOrder, scale=scale, seed=seed, partitions=partitions
         )
+        edge_settings = EdgeSettings(
+            weights_are=weightsAre,
+            convert=convert,
+            sigma=sigma,
+            symmetrize=symmetrize,
+            bipartite=bipartite,
+        )
+        check_kind_of_input(bool(edgeCols), settings, edge_settings)
+        if bool(edgeCols) != (labels is not None):
+            raise InputError("give both edgeCols and labels to score a graph, or neither")
+        if labels is not None:
+            refuse_with_edges({TRUTH.name: truthCol})
+            edges = SparkTable.of(dataset).edges(EDGES.check(edgeCols))
+            given = EdgeInput(edges, edge_settings, ON_INVALID.check(onInvalid), minRows)
+            of_nodes = read_node_labels(SparkTable.of(labels), CLUSTER.check(predictionCol))
+            return evaluate_graph(given, of_nodes, resolution, settings.partitions)
         columns = Columns(
             features=FEATURES.check(featuresCol),
             axis_order=settings.axis_order,

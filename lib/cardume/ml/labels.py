@@ -11,6 +11,8 @@ from cardume.methods.hierarchical.settings import default_linkage
 from cardume.methods.spectral.settings import default_regularization
 from cardume.ml.generated.stages import (
     AgglomerativeInit,
+    CommunitiesInit,
+    ConnectedComponentsInit,
     MSTClusteringInit,
     SpectralClusteringInit,
 )
@@ -192,3 +194,55 @@ class SpectralClustering(SpectralClusteringInit, _WithoutModel):
         if name == "regularization" and not self.isSet(name):
             return default_regularization(self.getLaplacian(), has_edges=self.isSet("edgeCols"))
         return super()._in_effect(name)
+
+
+class Communities(CommunitiesInit, _WithoutModel):
+    """Communities by the Leiden algorithm, which maximises modularity and needs no k.
+
+    There is no model: `fitTransform`, or `transform`, labels the rows that it is given, by their
+    nearest-neighbour graph, or with `edgeCols` the nodes of that edge list. Communities are numbered
+    from 0 by falling size, and each is connected.
+
+    The params are keywords, and `__init__` describes them all. `resolution` matters most.
+
+    Attributes
+    ----------
+    summary : RunSummary
+        The statistics of the last run, such as the `modularity`.
+
+    Examples
+    --------
+    >>> from cardume import Communities
+    >>> pairs = [(1, 2), (2, 3), (3, 1), (3, 4), (4, 5), (5, 6), (6, 4)]
+    >>> stage = Communities(edgeCols=["a", "b"])
+    >>> nodes = stage.fitTransform(spark.createDataFrame(pairs, ["a", "b"]))
+    >>> [row.prediction for row in nodes.sort("node").collect()]
+    [0, 0, 0, 1, 1, 1]
+    >>> round(stage.summary["modularity"], 3)
+    0.357
+    >>> stage.unpersist()
+    """
+
+
+class ConnectedComponents(ConnectedComponentsInit, _WithoutModel):
+    """The exact connected components of an edge list, such as matched pairs of records.
+
+    `fitTransform`, or `transform`, returns a row for each node. Components are numbered from 0 by
+    falling size, and then by their least ids. The driver holds neither the nodes nor their ids.
+
+    The params are keywords, and `__init__` describes them all. `edgeCols` is required.
+
+    Attributes
+    ----------
+    summary : RunSummary
+        The statistics of the last run, such as the size of the `largest` component.
+
+    Examples
+    --------
+    >>> from cardume import ConnectedComponents
+    >>> pairs = spark.createDataFrame([("a", "b", 0.95), ("b", "c", 0.4)], ["left", "right", "score"])
+    >>> stage = ConnectedComponents(edgeCols=pairs.columns, weightsAre="similarity", threshold=0.9)
+    >>> sorted((row.node, row.prediction) for row in stage.fitTransform(pairs).collect())
+    [('a', 0), ('b', 0), ('c', 1)]
+    >>> stage.unpersist()
+    """

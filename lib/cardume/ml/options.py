@@ -11,7 +11,6 @@ from cardume.methods.kmeans.settings import INIT
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
 from cardume.options.clusters import AGGREGATE, OUTLINES
-from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import (
     EDGES,
     FEATURES,
@@ -110,14 +109,14 @@ class StageSpec(NamedTuple):
             MLLIB_K if option is K else option for option in self.method.settings_type.options()
         ]
         inputs = [_INPUT_PARAMS.get(option, option) for option in self.method.inputs]
-        edges = (EDGE_COLS, *EdgeSettings.options()) if self.method.takes_edges else ()
+        edges = (EDGE_COLS, *self.method.edge_options) if self.method.takes_edges else ()
         return [
             *settings,
-            FEATURES_COL,
+            *([FEATURES_COL] if self.method.takes_points else []),
             *inputs,
             *edges,
             *([PREVIOUS] if self.method.has_model else []),
-            *([AGGREGATE, OUTLINES] if self.outputs else []),
+            *([AGGREGATE, OUTLINES] if self.outputs and self.method.takes_points else []),
             *self.outputs.values(),
             ON_INVALID,
             MIN_ROWS,
@@ -153,5 +152,7 @@ STAGES = {
     "MSTClustering": StageSpec(METHODS["mst"], _CLUSTER),
     "HDBSCAN": StageSpec(METHODS["hdbscan"], _CLUSTER | {"probability": PROBABILITY_COL}),
     "SpectralClustering": StageSpec(METHODS["spectral"], _CLUSTER),
+    "Communities": StageSpec(METHODS["communities"], _CLUSTER),
+    "ConnectedComponents": StageSpec(METHODS["components"], _CLUSTER),
     "NeighborGraph": StageSpec(METHODS["graph"], {}),
 }

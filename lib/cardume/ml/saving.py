@@ -6,7 +6,7 @@ The layout is MLlib's, so a Pipeline can hold them. The writing is ours: it need
 
 import json
 import time
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
@@ -16,8 +16,6 @@ from cardume.io.models import ModelFolder
 from cardume.io.storage.locations import locate
 from cardume.io.write.publish import FORMAT_VERSION, Output
 from cardume.ml.params import StageParams
-
-S = TypeVar("S", bound="Saved")
 
 _METADATA = "metadata/part-00000"
 _MLLIB_FILES = ("metadata/part-", "metadata/_SUCCESS", "data/part-", "data/_SUCCESS")
@@ -39,7 +37,7 @@ class Saved(StageParams, MLWritable, MLReadable):
         self.write().save(path)
 
     @classmethod
-    def load(cls: type[S], path: str) -> S:
+    def load(cls, path: str) -> Self:
         """Read a stage or a model of this class. One that MLlib saved cannot be read.
 
         Parameters

@@ -102,6 +102,7 @@ class Stage(Saved):
             )
             source = SparkTable.of(dataset).edges(edges)
         else:
+            self.SPEC.method.for_input(settings, has_edges=False)
             columns = self._columns()
             table = SparkTable.of(dataset, columns.features or ())
             layout = table.find(columns, settings, self._value(TIME_EPS))

@@ -11,7 +11,11 @@ from numba import types
 from numba.extending import intrinsic
 
 from cardume.numeric.arrays import Flags, Ints
-from cardume.numeric.jit import helper, kernel
+from cardume.numeric.jit import helper, kernel, lean_kernel
+from cardume.numeric.parallel import over_ranges
+from cardume.numeric.simd import prefetch
+
+_AHEAD = 16  # pairs, which is about as many as are joined while memory answers
 
 
 @intrinsic
@@ -72,7 +76,7 @@ def number_sets(parent: Ints, counted: Flags) -> int:
 def connected_components(nodes: int, edges: Ints) -> tuple[Ints, int]:
     """Return each node's component under the (m, 2) `edges`, and the number of components."""
     parent = np.arange(nodes)
-    _join_edges(parent, edges)
+    join_pairs(parent, *np.ascontiguousarray(edges.T))
     return parent, number_sets(parent, np.ones(nodes, np.bool_))
 
 
@@ -81,8 +85,27 @@ def first_members(component: Ints) -> Ints:
     return np.flatnonzero(np.diff(np.maximum.accumulate(component), prepend=-1))
 
 
-@kernel
-def _join_edges(parent: Ints, edges: Ints) -> None:
-    """Join the two ends of each of the (m, 2) edges in the (n,) `parent`."""
-    for edge in range(len(edges)):
-        union(parent, edges[edge, 0], edges[edge, 1])
+def join_pairs(parent: Ints, sources: Ints, targets: Ints) -> None:
+    """Join the two items of each of the (m,) pairs in the (n,) `parent`. A pair with -1 joins none."""
+    over_ranges(len(sources), lambda a, b: _join_pairs(parent, sources[a:b], targets[a:b]), 2**17)
+
+
+@lean_kernel
+def _join_pairs(parent: Ints, sources: Ints, targets: Ints) -> None:
+    """Do the work of `join_pairs`, and fetch the entries of later pairs meanwhile."""
+    last = len(sources) - 1
+    for pair in range(len(sources)):
+        far, near = min(pair + 2 * _AHEAD, last), min(pair + _AHEAD, last)
+        prefetch(parent, sources[far])
+        prefetch(parent, targets[far])
+        prefetch(parent, parent[sources[near]])
+        prefetch(parent, parent[targets[near]])
+        if sources[pair] >= 0 and targets[pair] >= 0:
+            union(parent, sources[pair], targets[pair])
+
+
+@lean_kernel
+def point_to_roots(parent: Ints) -> None:
+    """Overwrite each entry of the (n,) `parent` with the item's root."""
+    for item in range(len(parent)):
+        parent[item] = parent[parent[item]]

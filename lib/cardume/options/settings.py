@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from cardume.errors import InputError
 from cardume.metrics import DEFAULT_METRIC, METRICS, Metric
 from cardume.options.option import Option
 from cardume.options.shared import AXIS_ORDER, METRIC, PARTITIONS, SCALE
 from cardume.spelling import spell
-
-S = TypeVar("S", bound="Settings")
 
 
 def setting(option: Option) -> Any:
@@ -40,7 +38,7 @@ class Settings:
         return tuple(declared)
 
     @classmethod
-    def from_values(cls: type[S], values: Mapping[str, Any]) -> S:
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
         """Make settings from values by name. Names that the class does not have are ignored."""
         return cls(**{option.name: values.get(option.name) for option in cls.options()})
 

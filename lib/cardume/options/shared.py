@@ -99,3 +99,9 @@ NEIGHBORS = Option(
 UNWEIGHTED_EDGES = Option(
     "unweighted", SWITCH, "give every edge between points the similarity 1", False, for_points=True
 )
+RESOLUTION = Option(
+    "resolution",
+    number(0, 1e12),
+    "the γ of modularity; a higher one gives more and smaller communities",
+    1.0,
+)

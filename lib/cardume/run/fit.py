@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from cardume.data.graph.edge_list import read_graph
+from cardume.data.graph.checking import EdgeInput
 from cardume.data.places import settled
 from cardume.data.sources import EdgeSource, PointSource, Table
 from cardume.data.validation import check_row_count
@@ -70,16 +70,8 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
         previous.check(layout)  # before the rows are read, as far as it is known
     with cache_scope() as caches:
         if isinstance(source, EdgeSource):
-            graph = read_graph(
-                source,
-                request.edge_settings,
-                request.on_invalid,
-                request.min_rows,
-                settings.partitions,
-                timer,
-            )
-            found = method.fit_graph(graph, settings, context)
-            graph.graph.shards.release()
+            edges = EdgeInput(source, request.edge_settings, request.on_invalid, request.min_rows)
+            found = method.fit_edges(edges, settings, context)
             table = found.table
         else:
             table = read_points(source, request.on_invalid, timer, request.min_rows)

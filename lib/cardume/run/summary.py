@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 from cardume import __version__
@@ -32,7 +32,7 @@ def describe_run(
         "cardume_version": __version__,
         "command": command,
         "input": _without_secrets(source),
-        "finished": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "engine": engine,
         "parameters": {name: value for name, value in parameters.items() if value is not None},
         "seconds": result.timer.seconds,

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cardume.errors import InputError
+from cardume.errors import INPUT_CHANGED, CardumeError, InputError
 from cardume.numeric.arrays import Ints
 
 MAX_NODES = 20_000_000
+_MOST_SPREAD = 4  # numbers in the range of the ids, for each id
 _WHOLE = r"^(0|-?[1-9]\d{0,17})(\.0)?$"  # pandas writes 7.0 in a column that has a gap
 
 
@@ -24,15 +25,7 @@ class Nodes(NamedTuple):
     @classmethod
     def of(cls, spellings: pa.Array, untyped: bool) -> "Nodes":
         """Number the distinct ids. `untyped` text is read as whole numbers if all of it can be."""
-        ids = spellings
-        if pa.types.is_floating(ids.type):
-            values = ids.to_numpy()
-            if np.all((values == np.floor(values)) & (abs(values) <= 2**53)):
-                ids = ids.cast(pa.int64())
-        elif untyped and pa.types.is_string(ids.type) and _all_match(ids, _WHOLE):
-            ids = pc.replace_substring(ids, ".0", "").cast(pa.int64())
-        elif pa.types.is_null(ids.type):
-            ids = ids.cast(pa.int64())
+        ids = as_whole_numbers(spellings) if are_whole_numbers(spellings, untyped) else spellings
         ranks = pc.rank(ids, tiebreaker="dense").to_numpy().astype(np.int32) - 1
         places = np.empty(ranks.max(initial=-1) + 1, np.int64)
         places[ranks] = np.arange(len(ranks))
@@ -40,12 +33,60 @@ class Nodes(NamedTuple):
 
     def numbered(self, column: pa.Array) -> Ints:
         """Return the node number of each id in the column, or -1 for null."""
+        if span := dense_span(self.spellings):
+            table = np.full(len(span) + 1, -1, np.int32)
+            table[offsets_in(span, self.spellings)] = self.numbers
+            return table[offsets_in(span, column)]
         positions = pc.index_in(column, self.spellings).fill_null(-1).to_numpy()
         return np.append(self.numbers, np.int32(-1))[positions]
 
 
-def _all_match(texts: pa.Array, pattern: str) -> bool:
-    return pc.match_substring_regex(texts, pattern).true_count == len(texts)
+def are_whole_numbers(ids: pa.Array, untyped: bool) -> bool:
+    """Return whether the ids are integers, or floats or `untyped` text that all stand for some."""
+    if pa.types.is_floating(ids.type):
+        values = ids.drop_null().to_numpy()
+        return bool(np.all((values == np.floor(values)) & (abs(values) <= 2**53)))
+    if untyped and pa.types.is_string(ids.type):
+        return not pc.match_substring_regex(ids, _WHOLE).false_count
+    return pa.types.is_integer(ids.type) or pa.types.is_null(ids.type)
+
+
+def as_whole_numbers(ids: pa.Array) -> pa.Array:
+    """Return ids that `are_whole_numbers` as integers."""
+    if pa.types.is_string(ids.type):
+        ids = pc.replace_substring(ids, ".0", "")
+    return ids if pa.types.is_integer(ids.type) else ids.cast(pa.int64())
+
+
+def dense_span(ids: pa.Array) -> range | None:
+    """Return the range of integer ids, if a table with an entry for each would beat hashing them."""
+    if not pa.types.is_integer(ids.type) or ids.null_count == len(ids):
+        return None
+    least, most = (end.as_py() for end in pc.min_max(ids).values())
+    return range(least, most + 1) if is_dense(least, most, len(ids)) else None
+
+
+def is_dense(least: int, most: int, count: int) -> bool:
+    """Return whether `count` integers between these ends are close enough together for a table."""
+    return most - least < min(_MOST_SPREAD * count, 2**31 - 1) and most < 2**63
+
+
+def offsets_in(span: range, ids: pa.Array) -> Ints:
+    """Return where each id stands in the span, or -1 for null. Raise if one is outside it."""
+    offsets = np.empty(len(ids), np.int32)
+    first = 0
+    for chunk in getattr(ids, "chunks", [ids]):
+        values = chunk.cast(pa.int64())
+        least, most = (end.as_py() for end in pc.min_max(values).values())
+        if least is not None and not (span.start <= least and most < span.stop):
+            raise CardumeError(INPUT_CHANGED)
+        own = offsets[first : first + len(chunk)]
+        values = values.fill_null(span.start) if chunk.null_count else values
+        np.subtract(values.to_numpy(), span.start, out=own, casting="unsafe")
+        if chunk.null_count:
+            own[chunk.is_null().to_numpy(zero_copy_only=False)] = -1
+        first += len(chunk)
+    return offsets
 
 
 def as_ids(column: pa.Array, untyped: bool, missing: Sequence[str] = ()) -> pa.Array:
@@ -87,7 +128,13 @@ def of_one_kind(columns: list[pa.Array], or_text: bool = False) -> list[pa.Array
 
 def distinct(columns: list[pa.Array]) -> pa.Array:
     """Return the distinct ids in the columns, without null. Raise if there are too many."""
-    ids = pc.unique(pa.chunked_array(columns)).drop_null()
+    joined = pa.chunked_array(columns)
+    if span := dense_span(joined):
+        is_present = np.zeros(len(span) + 1, np.bool_)
+        is_present[offsets_in(span, joined)] = True
+        ids = pa.array(np.flatnonzero(is_present[:-1]) + span.start, joined.type)
+    else:
+        ids = pc.unique(joined).drop_null()
     if len(ids) > MAX_NODES:
         raise InputError(f"the graph is past the limit of {MAX_NODES:,} nodes")
     return ids

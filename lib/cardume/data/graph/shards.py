@@ -8,19 +8,20 @@ each edge is stored at both its ends.
 import math
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cardume.engine.dataset import DRIVER, Dataset
+from cardume.engine.dataset import DRIVER, Dataset, Passes, U
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import confirm_count
 from cardume.numeric.arrays import Flags, Floats, Ints, grouped
 from cardume.numeric.jit import helper, kernel
 from cardume.numeric.sorting import sort_keys, tied_positions
-from cardume.numeric.unionfind import connected_components, first_members
+from cardume.numeric.unionfind import join_pairs, number_sets, point_to_roots, union
 
 DRIVER_EDGES = 12_000_000  # as listed; the driver needs about 100 bytes for each
 _EDGES_PER_SHARD = 3_000_000
@@ -64,6 +65,16 @@ class Shard(NamedTuple):
     weights: Floats
     clash: tuple[int, int] | None = None  # an edge that broke the rule "equal"
 
+    @classmethod
+    def stack(cls, shards: list["Shard"]) -> "Shard":
+        """Join one or more shards whose ranges follow each other."""
+        if len(shards) == 1:
+            return shards[0]
+        counts = np.concatenate([[0], *(np.diff(shard.starts) for shard in shards)])
+        targets = np.concatenate([shard.targets for shard in shards])
+        weights = np.concatenate([shard.weights for shard in shards])
+        return cls(shards[0].first, np.cumsum(counts), targets, weights)
+
     @property
     def nodes(self) -> slice:
         """Return the range of nodes that the shard holds."""
@@ -99,6 +110,31 @@ class Graph:
 
     nodes: int
     shards: Dataset[Shard]  # each edge is with both its ends
+    passes: Passes[Shard] | None = None  # the same shards, if they are ready to be read many times
+
+    @contextmanager
+    def for_passes(self) -> Iterator["Graph"]:
+        """Yield the graph in a form that is cheap to `aggregate` many times."""
+        with closing(self.shards.for_passes()) as passes:
+            yield replace(self, passes=passes)
+
+    def aggregate(self, function: Callable[[Shard], U], combine: Callable[[U, U], U]) -> U:
+        """Apply the function to each shard, and combine its results in any order."""
+        if self.passes:
+            return self.passes.aggregate(function, combine)
+        return self.shards.map(function).reduce(combine)
+
+    def by_shard(self, measure: Callable[[Shard], U]) -> list[U]:
+        """Collect what `measure` gives for each shard, in the order of their nodes."""
+        if self.passes:
+            pieces = self.aggregate(lambda shard: [(shard.first, measure(shard))], operator.add)
+        else:
+            pieces = self.shards.map(lambda shard: (shard.first, measure(shard))).collect()
+        return [values for _, values in sorted(pieces, key=operator.itemgetter(0))]
+
+    def gathered(self) -> Shard:
+        """Return the whole graph as one shard at the driver."""
+        return Shard.stack(self.by_shard(lambda shard: shard))
 
     @property
     def is_distributed(self) -> bool:
@@ -107,15 +143,14 @@ class Graph:
 
     def changed(self, change: Callable[[Shard], Shard]) -> "Graph":
         """Return the graph with `change` applied to each shard."""
-        return replace(self, shards=self.shards.map(change))
+        return Graph(self.nodes, self.shards.map(change))
 
     def by_node(self, measure: Callable[[Shard], Any]) -> Any:
         """Collect the values that `measure` gives for each shard's nodes, in the order of the nodes.
 
         A sum over the result therefore does not depend on the sharding.
         """
-        pieces = self.shards.map(lambda shard: (shard.first, measure(shard))).collect()
-        return np.concatenate([values for _, values in sorted(pieces, key=operator.itemgetter(0))])
+        return np.concatenate(self.by_shard(measure))
 
     def components(self, counts: Callable[[Shard], Shard] = lambda shard: shard) -> Ints:
         """Return each node's connected component, using only the edges that `counts` keeps.
@@ -124,16 +159,21 @@ class Graph:
         """
         nodes = self.nodes
 
-        def joined(edges: Ints) -> Ints:
-            """Return a forest that connects the same nodes as the (m, 2) edges."""
-            component = connected_components(nodes, edges)[0]
-            roots = first_members(component)[component]
-            others = np.flatnonzero(roots != np.arange(nodes))
-            return np.column_stack([others, roots[others]]).astype(np.int32)
+        def forest(shard: Shard) -> Ints:
+            parent = np.arange(nodes, dtype=np.int32)
+            counted = counts(shard)
+            _join_upwards(counted.first, counted.starts, counted.targets, parent)
+            point_to_roots(parent)
+            return parent
 
-        forests = self.shards.map(lambda shard: joined(np.column_stack(counts(shard).once[:2])))
-        forest = forests.reduce(lambda a, b: joined(np.vstack([a, b])))
-        return connected_components(nodes, forest)[0]
+        def joined(parent: Ints, other: Ints) -> Ints:
+            parent = parent.copy()
+            join_pairs(parent, np.arange(nodes, dtype=np.int32), other)
+            return parent
+
+        component = self.aggregate(forest, joined).astype(np.int64)
+        number_sets(component, np.ones(nodes, np.bool_))
+        return component
 
 
 class Merging(NamedTuple):
@@ -288,6 +328,16 @@ def _both_ways(a: float, b: float, rule: int, are_distances: bool) -> float:
     if rule == _GEOMETRIC:
         return math.sqrt(a * b)
     return (a + b) / 2 if rule == _MEAN else max(a, b)
+
+
+@kernel
+def _join_upwards(first: int, starts: Ints, targets: Ints, parent: Ints) -> None:
+    """Join each node of a shard to its higher neighbours in the (all nodes,) `parent`."""
+    for row in range(len(starts) - 1):
+        node = parent[first + row]  # which is in its set, and has the type of the targets
+        for target in targets[starts[row] : starts[row + 1]]:
+            if target > first + row:
+                union(parent, node, target)
 
 
 @kernel

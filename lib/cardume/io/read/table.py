@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Self
 
 import pyarrow as pa
 
@@ -21,8 +21,6 @@ from cardume.io.read.fields import Fields
 from cardume.io.read.text.dialect import HEAD_LINES, ReadOptions, find_number_formats
 from cardume.metrics import Metric
 from cardume.options.settings import MethodSettings
-
-Opened = TypeVar("Opened", bound="InputTable")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +102,7 @@ class InputTable(ABC):
         }
         return {at: spelling for at, spelling in found.items() if spelling}
 
-    def with_numbers_in_text(self: Opened, wanted: Sequence[str], reading: ReadOptions) -> Opened:
+    def with_numbers_in_text(self, wanted: Sequence[str], reading: ReadOptions) -> Self:
         """Return a typed table with the formats of those wanted text columns that hold numbers.
 
         A column that only a glob names counts if most of its first cells are numbers.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,6 @@ from cardume.methods.cluster_table import ClusterValues, cluster_table
 from cardume.methods.model import HeldModel, Stored, share_table
 from cardume.numeric.arrays import Flags, Floats, Ints
 from cardume.spatial.nearest import nearest_centres
-
-M = TypeVar("M", bound="CentreModel")
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,7 @@ class CentreModel(HeldModel):
         return Stored(description, {"centers": columns})
 
     @classmethod
-    def restored(cls: type[M], stored: Stored, **others: Any) -> M:
+    def restored(cls, stored: Stored, **others: Any) -> Self:
         description, tables = stored
         values = {field: tables["centers"][name] for field, name in cls.STORED.items()}
         return cls(

@@ -136,4 +136,4 @@ def mean_variance(centres: Floats, sums: ClusterSums) -> float:
     weights = sums.weights / sums.weights.sum()
     moved = weights @ ((sums.means - centres) ** 2).sum(axis=1)
     between = weights @ ((sums.means - weights @ sums.means) ** 2).sum(axis=1)
-    return float(max(sums.sse / sums.weights.sum() - moved, 0) + between) / centres.shape[1]
+    return float(max(float(sums.sse / sums.weights.sum() - moved), 0) + between) / centres.shape[1]

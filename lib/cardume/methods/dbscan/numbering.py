@@ -48,7 +48,7 @@ def number_clusters(
         )
     if distributed:
         require_driver_memory(
-            counts.sum() * _DRIVER_BYTES_PER_CLUSTER, f"numbering {counts.sum():,} clusters"
+            int(counts.sum()) * _DRIVER_BYTES_PER_CLUSTER, f"numbering {counts.sum():,} clusters"
         )
     starts = np.concatenate([[0], np.cumsum(counts + 1)])  # each tile's numbers end with NOISE
     numbers = np.full(starts[-1], NOISE, np.int32)

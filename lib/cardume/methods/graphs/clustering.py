@@ -32,7 +32,9 @@ def nodes_as_leaves(given: InputGraph) -> Leaves:
 
 def with_node_table(given: InputGraph, found: LeafClustering) -> LeafClustering:
     """Complete a clustering of the nodes with their table and with the graph's statistics."""
-    between = {"edges_between": edges_between(given.graph, found.labels)}
+    between = {}
+    if "edges_between" not in found.statistics:
+        between["edges_between"] = edges_between(given.graph, found.labels)
     table = Table.made_by_method(found.labelled, len(given.nodes), given.nodes.schema)
     return replace(found, table=table, statistics=given.statistics | found.statistics | between)
 

@@ -61,13 +61,9 @@ class Paths(NamedTuple):
                 f"{graph.nodes:,} nodes are past the limit of {MAX_MATRIX_NODES:,} for {method}, which "
                 "needs every distance; use spectral, mst or single linkage"
             )
-        shards = sorted(graph.shards.collect(), key=lambda shard: shard.first)
-        counts = np.concatenate([np.diff(shard.starts) for shard in shards])
-        targets = np.concatenate([shard.targets for shard in shards])
-        weights = np.concatenate([shard.weights for shard in shards])
-        whole = Shard(0, np.append(0, np.cumsum(counts)), targets, weights)
+        whole = graph.gathered()
         components = int(graph.components().max()) + 1
-        longest = float(weights.max(initial=0)) * graph.nodes or 1.0
+        longest = float(whole.weights.max(initial=0)) * graph.nodes or 1.0
         return cls(whole, components, longest)
 
     def as_float32(self) -> Distances:

@@ -4,7 +4,7 @@
 differ in which donor they choose (`_priority`) and how they split it (`_leaving`).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def _split_donors(
     return donors
 
 
-def _priority(method: str, costs: Floats, radius: Floats, random: np.random.Generator) -> Floats:
+def _priority(method: str, costs: Any, radius: Any, random: np.random.Generator) -> Floats:
     """Return each cluster's priority as a donor. The highest is split, and one of zero never is."""
     if method == "epsilon-random":
         return (1 - random.random(np.shape(costs))) * (costs > 0)

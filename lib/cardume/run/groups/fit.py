@@ -168,7 +168,9 @@ def _make_plan(rows: Rows, groups: Groups, sizes: Ints, partitions: int | None) 
     by_memory = math.ceil(tiles[len(pieces) :].sum() * 2)
     batches = partitions or max(_BATCHES_PER_SLOT * rows.slots, by_memory)
     # A batch takes its share of the work, but never more than its share of the rows.
-    shares = work / max(work.sum(), 1) + (work - _ROWS_PER_FIT) / max(sizes[len(pieces) :].sum(), 1)
+    shares = work / max(int(work.sum()), 1) + (work - _ROWS_PER_FIT) / max(
+        int(sizes[len(pieces) :].sum()), 1
+    )
     of_small = ((np.cumsum(shares) - shares) * batches / 2).astype(np.int64)
     of_small = np.unique(of_small, return_inverse=True)[1] + pieces.sum()
     first_key = np.concatenate([np.cumsum(pieces) - pieces, of_small]).astype(np.int32)

@@ -5,7 +5,7 @@ As in Spark, a date keeps its year, month and day, and a timestamp keeps its loc
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -107,8 +107,8 @@ def _rebase_times(array: pa.Array, zone_name: str) -> pa.Array:
 def _time_zone(name: str) -> tzinfo:
     """Return the zone that Java knows by this name, which may be an offset such as `GMT+02:00`."""
     if offset := re.search(r"[+-]\d\d:\d\d$", name):
-        return datetime.strptime(offset[0], "%z").tzinfo or timezone.utc
+        return datetime.strptime(offset[0], "%z").tzinfo or UTC
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError):
-        return timezone.utc
+        return UTC

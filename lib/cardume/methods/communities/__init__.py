@@ -1,0 +1,1 @@
+"""Communities by the Leiden algorithm. Start reading at `fit.py`."""

@@ -1,0 +1,1 @@
+"""The connected components of an edge list. Start reading at `fit.py`."""
