@@ -33,6 +33,8 @@ RUNS = {
     "graph": ("numbered", f"graph {POINTS} --neighbors 2"),
     "hierarchical-edges": (KARATE, f"hierarchical {EDGES}"),
     "kmedoids-edges": (KARATE, f"kmedoids {EDGES}"),
+    "communities-edges": (KARATE, "communities --edges source,target"),
+    "components-edges": (KARATE, "components --edges source,target"),
     "spectral-edges": (KARATE, f"spectral {EDGES}"),
 }
 

@@ -9,11 +9,12 @@ import pyarrow as pa
 from cardume.charts.chart import as_text
 from cardume.charts.legend import PALETTE, Legend
 from cardume.data.layout import Layout
+from cardume.data.plane import boxes_in
 from cardume.errors import require_extra
 from cardume.numeric.arrays import Floats
 from cardume.report.projection import Projection
 from cardume.report.sample import ReportSample
-from cardume.run.outlines import GEOMETRY, boxes_in
+from cardume.run.outlines import GEOMETRY
 
 _MAX_VERTICES = 100_000
 

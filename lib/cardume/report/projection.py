@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cardume.data.layout import Layout
+from cardume.data.plane import crs_of, is_y_first
 from cardume.numeric.arrays import Floats
 from cardume.report.sample import ReportSample
-from cardume.run.outlines import crs_of, is_y_first
 from cardume.spatial.sketch import principal_axes
 from cardume.spatial.sphere import unit_rows
 

@@ -8,19 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from cardume.data.array_blocks import ArrayBlock
-from cardume.data.arrow_blocks import table_to_columns
 from cardume.data.blocks import Block, LabelledBlock
 from cardume.data.cluster_stats import ClusterStats
 from cardume.data.layout import Layout
-from cardume.data.places import WGS_84, Crs, are_latitude_and_longitude
+from cardume.data.places import Crs
+from cardume.data.plane import boxes_in, crs_of, is_y_first
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
 from cardume.errors import InputError, require_extra
 from cardume.io.metadata import geo
 from cardume.methods.cluster_table import describe_block, measure_clusters, stats_table
-from cardume.numeric.arrays import Floats, Ints, grouped
+from cardume.numeric.arrays import Ints, grouped
 from cardume.numeric.memory import require_driver_memory
-from cardume.spatial.sphere import says_latitude
 from cardume.spelling import spell
 
 GEOMETRY = "geometry"
@@ -36,34 +35,6 @@ def check_outlines(layout: Layout) -> None:
             f"{spell('outlines')} needs two features, and there are {layout.dimensions}"
         )
     require_extra("shapely", "geo", spell("outlines"))
-
-
-def is_y_first(layout: Layout) -> bool:
-    """Return whether the first of two features is the one that points north."""
-    if layout.metric.is_geographic:
-        return True
-    if are_latitude_and_longitude(layout.names):
-        return says_latitude(layout.names[0])
-    return layout.crs is not None and layout.names[0].endswith(".y")
-
-
-def crs_of(layout: Layout) -> Crs | None:
-    """Return the coordinate system of two features, or None if they are no known places."""
-    are_degrees = layout.metric.is_geographic or are_latitude_and_longitude(layout.names)
-    return layout.crs or (WGS_84 if are_degrees else None)
-
-
-def boxes_in(clusters: pa.Table, layout: Layout) -> tuple[Floats, Floats]:
-    """Return the (k, 2) least and greatest corners from a table of clusters, with x first."""
-
-    def corners(prefix: str) -> Floats:
-        columns = table_to_columns(clusters.select([f"{prefix}_{name}" for name in layout.names]))
-        values = np.column_stack(list(columns.values())).astype(float).reshape(-1, 2)
-        return np.ascontiguousarray(
-            values[:, ::-1] if is_y_first(layout) != layout.is_reversed else values
-        )
-
-    return corners("min"), corners("max")
 
 
 @dataclass(frozen=True)
