@@ -23,7 +23,9 @@ from cardume.numeric.parallel import cores, in_parallel, over_ranges
 from cardume.numeric.simd import prefetch
 
 _MAX_ITERATIONS = 10
-_LEAST_GAIN = 1e-3  # of the modularity, for which another iteration is made
+_LEAST_GAIN = 2e-2  # of the modularity, for which another iteration is made; less with more tries
+_VISITS = 2  # for each node of a large level, as later visits gain less than another iteration does
+_FREE_VISITS = 100_000
 _ARCS_FOR_TRIES = 2_000_000  # a smaller graph gets several tries, as chance matters more there
 _MAX_TRIES = 8
 _ROUNDING = 1e-12  # of a node's volume, below which a gain may be none
@@ -35,16 +37,17 @@ def leiden(graph: Shard, volumes: Floats, resolution: float, random: np.random.G
     if not volumes.any():
         return alone
 
+    tries = int(np.clip(_ARCS_FOR_TRIES // (len(graph.targets) + len(volumes)), 1, _MAX_TRIES))
+
     def attempt(random: np.random.Generator) -> tuple[float, Ints]:
         quality, labels = _iterate(graph, volumes, alone, resolution, random)
         for _ in range(_MAX_ITERATIONS - 1):
             before = quality
             quality, labels = _iterate(graph, volumes, labels, resolution, random)
-            if quality - before <= _LEAST_GAIN * abs(quality):
+            if quality - before <= _LEAST_GAIN / tries * abs(quality):
                 break
         return quality, labels
 
-    tries = int(np.clip(_ARCS_FOR_TRIES // (len(graph.targets) + len(volumes)), 1, _MAX_TRIES))
     return max(in_parallel(attempt, random.spawn(tries)), key=lambda tried: tried[0])[1]
 
 
@@ -78,7 +81,7 @@ def _iterate(
 def _move_nodes(
     lists: Lists, volumes: Floats, rate: float, queue: Ints, labels: Ints, met: Ints
 ) -> None:
-    """Move each node to its best community, until none gains. The arrays but `met` are (nodes,).
+    """Move each node to its best community, while any gains. The arrays but `met` are (nodes,).
 
     `queue` starts with every node. When one moves, its neighbours in other communities join the queue.
     """
@@ -96,7 +99,9 @@ def _move_nodes(
         spare += sizes[label] == 0
     is_queued = np.ones(nodes, np.bool_)
     head, waiting = 0, nodes
-    while waiting:
+    for _ in range(_VISITS * nodes + _FREE_VISITS):
+        if not waiting:
+            break
         prefetch(starts, queue[min(head + 8, nodes - 1)])
         prefetch_row(lists, queue[min(head + 3, nodes - 1)])
         node = queue[head]
