@@ -131,7 +131,7 @@ def _table(rows: int, dimensions: int) -> pa.Table:
         | {"vector": list(points.astype(np.float32)) if dimensions > 2 else ids}
         | {"single": points[:, 1].astype(np.float32), "weight": 1 + random.random(rows)}
         | {"id": ids, "key": group, "name": group.astype(str)}
-        | {"point": [struct.pack("<BIdd", 1, 1, x, y) for x, y in points[:, :2].tolist()]}
+        | {"point": [struct.pack(">BIdd", 0, 1, x, y) for x, y in points[:, :2].tolist()]}
         | {"source": ends[0], "target": ends[1]}
     )
 

@@ -33,7 +33,8 @@ _SHAPES = (
 )
 _POINT, _NOT_WKB = 1, 0
 _HAS_SRID = 0x2000_0000  # PostGIS's flags are in the top bits of the type
-_POINT_BYTES = 21
+_USUAL_POINT = np.dtype([("order", "u1"), ("shape", "<u4"), ("x", "<f8"), ("y", "<f8")])
+_POINT_BYTES = _USUAL_POINT.itemsize
 
 
 def describe_geometries(schema: pa.Schema) -> dict[int, Mapping[str, Any]]:
@@ -88,6 +89,10 @@ def coordinates(column: pa.Array, axis: int, name: str) -> pa.Array:
     _, offsets, data = column.buffers()
     ends = np.frombuffer(offsets or bytes(4), np.int32)[column.offset :][: len(column) + 1]
     blob = np.frombuffer(data or b"", np.uint8)
+    if not column.null_count and (np.diff(ends) == _POINT_BYTES).all():
+        records = blob[ends[0] : ends[-1]].view(_USUAL_POINT)
+        if (records["order"] == 1).all() and (records["shape"] == _POINT).all():
+            return pa.array(records["xy"[axis]].copy())
     ends.flags.writeable = blob.flags.writeable = False  # so that Numba compiles one variant
     nulls = column.is_null().to_numpy(zero_copy_only=False)
     values = np.empty(len(column))
