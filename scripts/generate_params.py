@@ -31,7 +31,7 @@ from typing import Any, Self
 
 from cardume.ml.generated import accessors
 from cardume.ml.options import STAGES
-from cardume.ml.params import StageParams, sets_params
+from cardume.ml.params import sets_params
 """
 ACCESSOR = """
 

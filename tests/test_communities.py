@@ -126,7 +126,7 @@ def test_the_scores_of_any_labels(seed, nodes):
     table = pa.table(
         {"Cluster": labels[::-1].astype(str), "node": np.arange(nodes)[::-1].astype(str)}
     )
-    for given_labels in (labels, by_node, table):
+    for given_labels in (labels, by_node, table, pd.Series(by_node)[::-1]):
         scores = local.evaluate(
             edges=edges, labels=given_labels, weights_are="similarity", resolution=2
         )

@@ -1,10 +1,12 @@
 """`cardume.local` on named columns gives what the command gives, and their models are one."""
 
+import gc
 import json
 import pickle
 import subprocess
 import sys
 import tracemalloc
+import weakref
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -330,3 +332,26 @@ def test_a_model_loads_and_predicts_without_pyspark(tmp_path):
         [sys.executable, "-c", program], cwd=tmp_path, env={"PATH": ""}
     )
     assert json.loads(printed) == labels.tolist()
+
+
+def test_a_result_frees_its_input_as_soon_as_it_is_dropped():
+    for method, value in ((local.dbscan, 0.4), (local.kmeans, 3), (local.mst, 3)):
+        method(blobs(400), value)  # compiling may hold on to the arguments
+        gc.disable()
+        try:
+            X = blobs(400).copy()
+            alive = weakref.ref(X)
+            assert len(method(X, value).clusters)
+            del X
+            assert alive() is None
+        finally:
+            gc.enable()
+
+
+def test_a_column_of_embeddings_alone(convert):
+    rows = convert(ROWS)
+    found = local.kmeans(rows["vector"], 3)
+    np.testing.assert_array_equal(found.labels, local.kmeans(rows, 3, features="vector").labels)
+    by_text = ROWS.to_pandas().rename(index=str).vector
+    for given in (rows["vector"], by_text):
+        np.testing.assert_array_equal(found.predict(given), found.labels)

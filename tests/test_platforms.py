@@ -82,7 +82,7 @@ def test_the_sites_settings_stay_under_ours(tmp_path):
         SPARK_CONF_DIR=str(tmp_path),
         PATH=f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}",
     )
-    assert done.stdout.split() == ["yes", "false", "local[1]"], done.stderr
+    assert done.stdout.splitlines()[-1].split() == ["yes", "false", "local[1]"], done.stderr
 
 
 def test_the_jvm_starts_with_the_master_and_the_sites_python(tmp_path):

@@ -169,7 +169,7 @@ def test_each_folder_gets_one_file_with_its_rows_in_order(tmp_path, monkeypatch,
     paths = list(tmp_path.glob("out/b=*/a=*/part-00000*"))
     assert len(paths) == 14
     assert pq.read_schema(paths[0]).names == ["n"]
-    result = pd.read_parquet(tmp_path / "out").astype({"a": int, "b": object})
+    result = pd.read_parquet(tmp_path / "out").astype({"a": int, "b": frame.b.dtype})
     expected = frame.sort_values(["b", "a", "n"], ignore_index=True)
     pd.testing.assert_frame_equal(result, expected[["n", "b", "a"]])
 

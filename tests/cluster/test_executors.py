@@ -44,6 +44,7 @@ def kernels_called_from_python():
     }
 
 
+@pytest.mark.exhaustive
 def test_the_archive_on_a_standalone_cluster_that_has_nothing_installed(
     processes, inputs, on_threads, tmp_path
 ):

@@ -49,6 +49,9 @@ def test_the_examples_of_the_installed_pyspark(spark, name, tmp_path):
     if name == "GaussianMixture":
         assert outputs.pop("gm.getMaxIter()") == [("100\n", "300\n"), ("30\n", "30\n")]
         translate_numbers(outputs)
+    if name == "BisectingKMeans":  # MLlib's cost has a rounding error, which its example elides
+        ((wanted, got),) = outputs.pop("summary.trainingCost")
+        assert float(got) == pytest.approx(float(wanted.strip().rstrip(".")))
     for code, pairs in outputs.items():
         wanted, got = map(sorted, zip(*pairs, strict=True))
         assert got == wanted, code

@@ -108,6 +108,16 @@ def as_table(values: Any) -> NamedTable | None:
     return NamedTable(wrapped) if hasattr(wrapped, "iter_columns") else None
 
 
+def as_table_of_rows(values: Any) -> NamedTable | None:
+    """Return what `as_table` does, but take a single column of lists, such as embeddings, as a table."""
+    if (table := as_table(values)) is not None or (column := _wrapped(values)) is None:
+        return table
+    first = column[:1].to_list()
+    if first and isinstance(first[0], list | np.ndarray):
+        return NamedTable(column.alias(str(column.name or "features")).to_frame())
+    return None
+
+
 def _wrapped(values: Any) -> Any:
     """Return a Narwhals table or column, or None for what is neither."""
     if values is None or isinstance(values, np.ndarray | list | tuple | dict):

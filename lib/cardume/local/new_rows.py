@@ -10,7 +10,7 @@ from cardume.data.array_source import ArraySource, key_columns
 from cardume.data.features import FeatureColumns, Features
 from cardume.data.layout import Columns
 from cardume.data.names import fitted_order
-from cardume.data.tables import NamedTable, as_table
+from cardume.data.tables import NamedTable, as_table, as_table_of_rows
 from cardume.errors import InputError
 from cardume.local.features import columns_meant, open_columns, read_layout
 from cardume.local.sources import are_names, named_columns, only_column
@@ -25,7 +25,7 @@ def new_rows(
     """Return the rows as a source. `is_named` says whether the model was fitted on named columns."""
     model, then = fitted.model, fitted.time_and_keys
     X = _as_rows(X, model.dimensions)
-    table = as_table(X)
+    table = as_table_of_rows(X)
     if table is not None:
         group_by = (list(then.group_by) or None) if group_by is None else group_by
         time = then.time if time is None else time
@@ -53,16 +53,21 @@ def _as_rows(X: Any, dimensions: int) -> Any:
     """Return one row alone as a table or an array of one row, and a list of dicts as a table."""
     labels: Any = getattr(X, "index", None)
     if hasattr(labels, "dtype") and not hasattr(X, "columns") and dimensions > 1:  # a pandas row
-        X = X.to_dict() if all(isinstance(label, str) for label in labels) and len(X) else X
+        is_row = len(X) and all(isinstance(label, str) for label in labels) and not _are_lists(X)
+        X = X.to_dict() if is_row else X
     if isinstance(X, Mapping):
         X = [X]
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         return _table_of(X)
     if isinstance(X, list | tuple):
         is_flat = len(X) == dimensions and np.ndim(X[0]) == 0
     else:
         is_flat = isinstance(X, np.ndarray) and X.shape == (dimensions,)
     return [X] if is_flat and dimensions > 1 else X
+
+
+def _are_lists(cells: Any) -> bool:
+    return len(cells) > 1 and all(isinstance(cell, list | np.ndarray) for cell in cells)
 
 
 def _table_of(records: Any) -> pa.Table:
@@ -82,7 +87,8 @@ def _find_features(
     metric = fitted.model.space.metric
     names = tuple(fitted.features) if is_named else None
     if table is not None:
-        wanted = names or table.names
+        is_one_column = not (hasattr(X, "columns") or hasattr(X, "schema"))  # whatever its name
+        wanted = table.names if is_one_column or not names else names
         if not columns_meant(table, wanted).are_numbers:
             opened = open_columns(table, wanted)
             layout = opened.find(fitted.with_features(Columns(features=wanted)), metric)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from cardume.data.array_blocks import to_columns
 from cardume.data.array_source import ArraySource
 from cardume.data.blocks import LabelledBlock
 from cardume.data.names import normalise_name
-from cardume.data.sources import EdgeSource
+from cardume.data.sources import EdgeSource, PointSource
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError
 from cardume.local.features import as_input
@@ -33,40 +33,42 @@ class Run(Findings):
     def __init__(
         self,
         result: Result,
-        source: ArraySource | EdgeSource,
+        source: PointSource | EdgeSource,
         about: Mapping[str, Any],
         threads: int | None = None,
         additions: Additions = NO_ADDITIONS,
         whole_rows: pa.Table | None = None,
     ) -> None:
-        super().__init__(result, about, self._with_cells, additions)
+        # A method here would make a cycle, which would keep the rows until the next garbage collection.
+        reopen = partial(_with_cells, result, source, threads, whole_rows)
+        super().__init__(result, about, reopen, additions)
         self.result = result
         self.source = source
         self.threads = threads
-        self._whole_rows = whole_rows
 
     @cached_property
     def columns(self) -> dict[str, NDArray[Any]]:
         """Return each added column in the order of the input's rows."""
         return columns_of(self.result)
 
-    @contextmanager
-    def _with_cells(self) -> Iterator[Result]:
-        """Yield the result with the columns from which the table of clusters takes cells."""
-        result, source = self.result, self.source
-        with using_cores(self.threads):
-            if not isinstance(source, ArraySource):
-                yield result
-                return
-            rows = self._whole_rows
-            if source.table and result.clustering.values.are_rows:
-                rows = _readable_columns(source, source.table.names)
-            table = source.with_cells(result.table, None if rows is None else _as_one_batch(rows))
-            (block,) = table.rows.blocks.collect()
-            valid = slice(None) if block.valid is None else block.valid
-            found = to_columns(result.clustering.labelled, len(block)) or self.columns
-            labelled = LabelledBlock(block, {name: each[valid] for name, each in found.items()})
-            yield result.with_rows(table, ThreadDataset([labelled]))
+
+@contextmanager
+def _with_cells(
+    result: Result, source: PointSource | EdgeSource, threads: int | None, rows: pa.Table | None
+) -> Iterator[Result]:
+    """Yield the result with the columns from which the table of clusters takes cells."""
+    with using_cores(threads):
+        if not isinstance(source, ArraySource):
+            yield result
+            return
+        if source.table and result.clustering.values.are_rows:
+            rows = _readable_columns(source, source.table.names)
+        table = source.with_cells(result.table, None if rows is None else _as_one_batch(rows))
+        (block,) = table.rows.blocks.collect()
+        valid = slice(None) if block.valid is None else block.valid
+        found = to_columns(result.clustering.labelled, len(block)) or columns_of(result)
+        labelled = LabelledBlock(block, {name: each[valid] for name, each in found.items()})
+        yield result.with_rows(table, ThreadDataset([labelled]))
 
 
 def run(
@@ -94,7 +96,7 @@ def run(
 
     with using_cores(threads), fit(request) as result:
         about = describe_run(result, method.name, _described(source), parameters, "threads")
-        return Run(result, source, about, threads, additions, rows)  # type: ignore[arg-type]
+        return Run(result, source, about, threads, additions, rows)
 
 
 def _described(source: Any) -> str:

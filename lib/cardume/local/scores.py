@@ -93,8 +93,9 @@ def evaluate(
         The rows: an array, or a pandas, GeoPandas, Polars or Arrow table.
     labels : str or array-like of shape (n,)
         Each row's cluster, of any type; -1 is noise. A row whose label is missing or `INVALID` is
-        counted as `unlabelled`, and its features need not be valid. For a graph, it is a result, a dict
-        by node, a table of `node` and `cluster`, or a label for each node by rising id.
+        counted as `unlabelled`, and its features need not be valid. For a graph, it is a result,
+        a dict or a pandas series by node, a table of `node` and `cluster`, or a label for each node by
+        rising id.
     truth : str or array-like of shape (n,), optional
         Each row's known class, of any type. Rows with none are left out of ARI and NMI.
     features : str or list of str, optional
@@ -130,10 +131,6 @@ def evaluate(
         it, two different weights for one pair are an error.
     bipartite : bool, default=False
         Take sources and targets as different nodes, even where their ids are equal.
-    aggregate : str or list of str, optional
-        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
-    outlines : bool, default=False
-        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a labelled row with a missing or infinite value, or count it as `unlabelled`.
     min_rows : int, default=0
@@ -200,6 +197,10 @@ def _node_labels(labels: Any) -> pa.Table:
         columns = {"node": list(labels), "cluster": list(labels.values())}
     elif (table := as_table(labels)) is not None:
         return read_node_labels(as_input(table.to_arrow()), "cluster")
+    elif hasattr(labels, "iloc") and list(labels.index) != list(
+        range(len(labels))
+    ):  # pandas, by node
+        columns["node"] = labels.index.to_series()
     return pa.table(
         {name: as_column(each, "labels") for name, each in columns.items() if each is not None}
     )

@@ -8,7 +8,7 @@ from cardume.data.features import read_features
 from cardume.data.names import position_of, split_terms
 from cardume.data.places import choose_metric
 from cardume.data.sources import EdgeSource
-from cardume.data.tables import NamedTable, as_table, listing
+from cardume.data.tables import NamedTable, as_table_of_rows, listing
 from cardume.errors import InputError
 from cardume.local.features import select_features
 from cardume.options.edges import refuse_with_edges
@@ -25,7 +25,7 @@ def points(
     """Return X as a source. `columns` are the other fields of an `ArraySource`, or their names."""
     if X is None:
         raise InputError("give either X or edges")
-    table = as_table(X)
+    table = as_table_of_rows(X)
     named = {
         option: named_columns(table, columns[option], option)
         for option in _MAY_BE_NAMES

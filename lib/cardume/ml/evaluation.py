@@ -131,10 +131,6 @@ def evaluate(
         it, two different weights for one pair are an error.
     bipartite : bool, default=False
         Take sources and targets as different nodes, even where their ids are equal.
-    aggregate : str or list of str, optional
-        Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
-    outlines : bool, default=False
-        Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
     onInvalid : {"error", "keep"}, default="error"
         Raise at a labelled row with a null, NaN or infinite feature, or count it as `unlabelled`.
     minRows : int, default=0
