@@ -73,6 +73,7 @@ def crowded_inputs(draw):
 
 
 @pytest.mark.parametrize("pairs_from", [1, 99], ids=["pairs", "halos"])
+@pytest.mark.slow
 def test_hotspots_equal_brute_force(monkeypatch, pairs_from):
     monkeypatch.setattr(plan, "PAIRS_FROM_AXES", pairs_from)
     monkeypatch.setattr(plan, "sample_size", lambda *_: 450)  # so that the sample misses rows

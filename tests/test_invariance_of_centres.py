@@ -88,6 +88,7 @@ def test_dbscan_in_any_unit(dimensions, scale, seed):
 
 @settings(max_examples=15)
 @given(SEEDS, st.integers(2, 5), st.integers(2, 4))
+@pytest.mark.slow
 def test_a_full_mixture_at_any_angle(seed, dimensions, k):
     deviations = np.append(1.0, np.random.default_rng(seed).uniform(1, 20, dimensions - 1))
     points, truth = normal_groups(

@@ -183,6 +183,7 @@ def test_an_outlier_costs_the_other_centres_no_precision(outlier):
     assert_sound(points, found, 2)
 
 
+@pytest.mark.slow
 def test_ten_thousand_clusters():
     points = blobs(100_000)
     assert_sound(points, local.kmeans(points, 10_000), 10_000)

@@ -3,6 +3,7 @@ import shutil
 import sys
 
 import pyspark
+import pytest
 from every_command import arguments_of, assert_same
 from servers import as_flags
 from support import ROOT, free_port

@@ -53,8 +53,7 @@ class Run(NamedTuple):
 
     def table(self, name="rows"):
         assert self.status == 0, self.err
-        with pd.option_context("future.infer_string", False):  # so that null text is None
-            return pd.read_parquet(self.folder / name)
+        return pd.read_parquet(self.folder / name)
 
     def refused(self, *causes):
         last = self.err.splitlines()[-1] if self.err else ""

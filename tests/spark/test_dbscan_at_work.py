@@ -85,6 +85,7 @@ def test_everything_at_once_and_predict(cardume, tmp_path, tiles):
     assert list(again.table("clusters").group_fleet) == list(clusters.group_fleet)
 
 
+@pytest.mark.slow
 def test_times_and_keys_as_text(cardume, tmp_path):
     table = trips().sort_values("seen")
     spelled = table.assign(seen=table.seen.dt.strftime("%m/%d/%Y %I:%M %p"))
@@ -155,6 +156,7 @@ def test_embeddings_in_pairs(spark):
     stage.unpersist()
 
 
+@pytest.mark.slow
 def test_clusters_are_written_in_pages(cardume, parquet, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_VALUES", 2000)
     points, groups = blobs(6000), np.arange(6000) % 4
@@ -191,6 +193,7 @@ def test_no_clusters_in_any_group(cardume, tmp_path):
 @pytest.mark.parametrize(
     "small", [1_000_000, pytest.param(0, marks=pytest.mark.short)], ids=["gathered", "distributed"]
 )
+@pytest.mark.slow
 def test_fit_save_load_and_transform(spark, cardume, parquet, tmp_path, monkeypatch, small):
     monkeypatch.setattr(cores, "SMALL_MODEL", small)
     points, new = blobs(900) * [1, 50], blobs(500, seed=0) * [1, 50]

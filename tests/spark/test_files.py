@@ -42,15 +42,20 @@ def clustered(cardume, tmp_path):
     ],
 )
 def test_saved_forms(clustered, content):
-    assert clustered(content).table().to_numpy().tolist() == EXPECTED
+    assert clustered(content).table().to_numpy(object, na_value=None).tolist() == EXPECTED
 
 
 def test_gzip_json_orc_and_names_without_a_suffix(spark, cardume, clustered, tmp_path):
     assert (
-        clustered(gzip.compress(CLEAN.encode()), name="a.csv.gz").table().to_numpy().tolist()
+        clustered(gzip.compress(CLEAN.encode()), name="a.csv.gz")
+        .table()
+        .to_numpy(object, na_value=None)
+        .tolist()
         == EXPECTED
     )
-    assert clustered(CLEAN, name="export").table().to_numpy().tolist() == EXPECTED
+    assert (
+        clustered(CLEAN, name="export").table().to_numpy(object, na_value=None).tolist() == EXPECTED
+    )
     table = pd.DataFrame(EXPECTED, columns=["zip", "x", "y", "note", "cluster", "role"])
     lines = table.iloc[:, :4].to_json(orient="records", lines=True)
     for content in (
@@ -59,12 +64,19 @@ def test_gzip_json_orc_and_names_without_a_suffix(spark, cardume, clustered, tmp
         table.iloc[:, :4].to_json(orient="records", indent=1),
     ):
         assert (
-            clustered(content, name="a.json").table()[table.columns].to_numpy().tolist() == EXPECTED
+            clustered(content, name="a.json")
+            .table()[table.columns]
+            .to_numpy(object, na_value=None)
+            .tolist()
+            == EXPECTED
         )
     assert clustered(lines + "{broken\n", name="a.jsonl").refused("a.jsonl")
     spark.createDataFrame(table.iloc[:, :4]).coalesce(1).write.orc(str(tmp_path / "orc"))
     assert (
-        cardume("dbscan", tmp_path / "orc", OPTIONS, "--overwrite").table().to_numpy().tolist()
+        cardume("dbscan", tmp_path / "orc", OPTIONS, "--overwrite")
+        .table()
+        .to_numpy(object, na_value=None)
+        .tolist()
         == EXPECTED
     )
 
@@ -106,7 +118,9 @@ def test_missing_markers_and_words(clustered, cardume, parquet):
         parquet([1.0, -200]),
         "--features x0 --eps 1 --missing -200 --on-invalid keep --overwrite",
     )
-    assert run.table().sort_values("id")[["x0", "role"]].to_numpy().tolist() == [
+    assert run.table().sort_values("id")[["x0", "role"]].to_numpy(
+        object, na_value=None
+    ).tolist() == [
         [1, "noise"],
         [-200, None],
     ]
@@ -127,7 +141,10 @@ def test_a_folder_of_unlike_files(cardume, tmp_path):
         .table()
         .sort_values("day")
     )
-    assert rows[["x", "y", "day"]].to_numpy().tolist() == [[1, 2, "01"], [3, 4, "02"]]
+    assert rows[["x", "y", "day"]].to_numpy(object, na_value=None).tolist() == [
+        [1, 2, "01"],
+        [3, 4, "02"],
+    ]
     assert (
         len(cardume("dbscan", tmp_path / "in/day=0[12]/*.csv", OPTIONS, "--overwrite").table()) == 2
     )
@@ -144,7 +161,7 @@ def test_parquet_files_with_more_columns_lose_none(cardume, parquet):
 @pytest.mark.short
 def test_where(clustered, cardume, parquet):
     run = clustered(EUROPEAN, ["--where", "x < 2 AND zip LIKE '007%' AND y > -2.3"])
-    assert run.table().iloc[:, :4].to_numpy().tolist() == [EXPECTED[0][:4]]
+    assert run.table().iloc[:, :4].to_numpy(object, na_value=None).tolist() == [EXPECTED[0][:4]]
     source = parquet(blobs(50))
     assert (
         len(

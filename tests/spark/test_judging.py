@@ -100,7 +100,9 @@ def test_names_and_drift(spark, cardume, parquet, tmp_path, file_format):
         spark.read.format(file_format).load(str(run.folder / name)).toPandas()
         for name in ("rows", "clusters")
     )
-    assert set(zip(rows.cluster, rows.cluster_name, strict=True)) == {
+    assert set(
+        zip(rows.cluster, rows.cluster_name.to_numpy(object, na_value=None), strict=True)
+    ) == {
         (0, 'it\'s "big" \\ é'),
         (1, None),
     }

@@ -57,6 +57,7 @@ def test_stands_in_for_mllib(spark, tmp_path):
 
 @pytest.mark.short
 @pytest.mark.parametrize("partitions", [None, 3])
+@pytest.mark.slow
 def test_dense_and_sparse_vectors_under_cosine(spark, tmp_path, partitions):
     points = np.maximum(blobs(300, 6) - 9, 0) + np.eye(6)[0]
     rows = [

@@ -86,6 +86,7 @@ def test_a_format_that_would_lose_a_column_is_refused(spark, cardume, tmp_path):
 
 
 @pytest.mark.short
+@pytest.mark.slow
 def test_catalog_tables(spark, cardume, parquet, monkeypatch):
     spark.read.parquet(str(parquet(blobs(60)))).write.saveAsTable("points")
     spark.sql("CREATE VIEW seen AS SELECT * FROM points")

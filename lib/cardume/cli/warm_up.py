@@ -19,7 +19,10 @@ import pyarrow.parquet as pq
 
 from cardume.cli.arguments import Arguments, parse
 from cardume.cli.commands import all_commands
+from cardume.data.graph.shards import Arcs, Merging, assemble
 from cardume.engine.sessions import Session
+from cardume.engine.threads import ThreadDataset
+from cardume.methods.communities.passes import Level, form_groups, polish
 from cardume.numeric.kernel_cache import ship_kernels
 from cardume.progress import Timer, log
 
@@ -114,7 +117,18 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
             with timer.phase(command, "compiling its kernels"), _quietly():
                 for source, options in runs:
                     _run_both_ways(command, folder / source, options.split(), folder)
+    _move_nodes_in_passes()
     return f"{len(list(kernels.iterdir()))} kernels are in {kernels}"
+
+
+def _move_nodes_in_passes() -> None:
+    """Take the way of `communities` that no small input takes."""
+    nodes = np.arange(10, dtype=np.int32)
+    ring = ThreadDataset([Arcs(nodes, np.roll(nodes, 1), np.ones(10))])
+    level = Level.of(
+        assemble(ring, 10, 10, Merging("max", False), 1, None), resolution=1.0, slots=1
+    )
+    polish(level, form_groups(level, np.random.default_rng(0), limited=False))
 
 
 def _table(rows: int, dimensions: int) -> pa.Table:
