@@ -42,8 +42,10 @@ class NamedTable:
     @property
     def are_numbers(self) -> bool:
         """Return whether every column holds plain numbers or booleans."""
+        from narwhals.stable.v2 import Boolean
+
         kinds = self.frame.schema.values()
-        return all(kind.is_float() or kind.is_integer() or kind.is_boolean() for kind in kinds)
+        return all(kind.is_float() or kind.is_integer() or kind == Boolean for kind in kinds)
 
     def to_arrow(self) -> pa.Table:
         """Return the table in Arrow, without a copy where its library allows that."""
