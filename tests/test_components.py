@@ -130,4 +130,5 @@ def test_the_command_reads_pairs_as_people_save_them(without_spark, tmp_path, id
     rows = pd.read_parquet(tmp_path / "out/rows")
     assert set(rows.node[rows.cluster == 0]) == set(ids[2:])
     assert pd.read_parquet(tmp_path / "out/clusters")["size"].tolist() == [2, 1, 1]
+    assert "<dd>2</dd>" in (tmp_path / "out/report.html").read_text()
     assert "has 50.0% of the nodes" in (tmp_path / "out/report.html").read_text()

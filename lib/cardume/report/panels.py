@@ -35,7 +35,9 @@ def key_statistics(summary: Mapping[str, Any], headline: Mapping[str, str]) -> d
     elif "noise" in summary:
         statistics["noise"] = f"{summary['noise'] / valid:.1%}"
     for key, name in headline.items():
-        if key in summary:
+        if isinstance(summary.get(key), int):
+            statistics[name] = f"{summary[key]:,}"
+        elif key in summary:
             statistics[name] = spelled(summary[key], abs(summary[key]) / 1000)
     return statistics | {"seconds": f"{summary['seconds']:,.1f}"}
 
