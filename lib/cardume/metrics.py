@@ -18,7 +18,7 @@ from cardume.spatial import norms
 from cardume.spelling import spell
 
 if TYPE_CHECKING:
-    from cardume.numeric.arrays import Flags, Floats
+    from cardume.numeric.arrays import Flags, Floats, Values
 
 METRICS: dict[str, Metric] = {}  # by name; defining a subclass adds it
 
@@ -69,9 +69,11 @@ class Metric:
         """Return how many coordinates the points of so many features have."""
         return dimensions
 
-    def embed(self, features: Floats) -> Floats:
+    def embed(self, features: Values) -> Floats:
         """Return the (n, axes) points of the (n, d) features."""
-        return features
+        from cardume.numeric.arrays import widened
+
+        return widened(features)
 
     def parse_length(self, eps: float | str | None, option: str = "eps") -> float:
         """Return the distance that the user means by `eps`. None is no limit."""
@@ -156,7 +158,7 @@ class Cosine(Metric):
     def unmet(self, features: Floats) -> dict[str, Flags]:
         return {"direction": ~features.any(axis=1)}
 
-    def embed(self, features: Floats) -> Floats:
+    def embed(self, features: Values) -> Floats:
         from cardume.spatial import sphere
 
         return sphere.unit_rows(features)

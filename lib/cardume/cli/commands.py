@@ -24,7 +24,7 @@ from cardume.methods.dbscan.settings import SuggestSettings
 from cardume.methods.hierarchical.settings import CutSettings
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
-from cardume.options.clusters import AGGREGATE, OUTLINES
+from cardume.options.clusters import AGGREGATE, OUTLINES, REPRESENTATIVES
 from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import (
     CLUSTER,
@@ -142,6 +142,8 @@ def _command_of(method: Method[Any]) -> Command:
         result = _RESULT_WITHOUT_PREFIX
     if not (method.added and method.takes_points):
         result = [option for option in result if option not in (AGGREGATE, OUTLINES)]
+    else:
+        result = (*result, REPRESENTATIVES)
     if not method.takes_points:
         reading = [option for option in _INPUT if option not in (FEATURES, DATE_ORDER)]
     return Command(

@@ -11,6 +11,7 @@ from cardume.cli.destination import Destination
 from cardume.cli.inputs import open_input, open_points, require_room
 from cardume.cli.options import SAVE_MODEL
 from cardume.cli.side_tables import read_centres
+from cardume.data.added import with_ranks
 from cardume.data.layout import NO_FEATURES
 from cardume.data.places import settled
 from cardume.data.sources import EdgeSource
@@ -19,6 +20,7 @@ from cardume.io.inputs import OpenedInput
 from cardume.io.read.table import TableSource
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
+from cardume.options.clusters import REPRESENTATIVES
 from cardume.options.edges import EdgeSettings
 from cardume.options.inputs import EDGES, INITIAL_CENTERS, MIN_ROWS, MISSING, ON_INVALID, PREVIOUS
 from cardume.options.settings import MethodSettings
@@ -35,7 +37,8 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     settings = method.settings_type.from_values(arguments.values)
     opened, source, kept = _open(spark, arguments, settings, method)
     layout = source.layout if isinstance(source, TableSource) else NO_FEATURES
-    destination = Destination.checked(spark, arguments, opened, layout, kept, method.added)
+    added = with_ranks(method.added, arguments[REPRESENTATIVES])
+    destination = Destination.checked(spark, arguments, opened, layout, kept, added)
     if isinstance(source, TableSource):
         settings = settled(settings, layout.metric, layout.crs)
     centres = None
@@ -52,6 +55,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         initial_centers=centres,
         keep_model=arguments[SAVE_MODEL],
         describe_clusters=True,
+        representatives=arguments[REPRESENTATIVES],
     )
     with destination.locked():
         # RESULT may be OUTPUT, which is whole and ours only now.
@@ -60,7 +64,9 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
                 request = replace(request, previous=Previous.read(spark, arguments[PREVIOUS]))
         with fit(request, timer) as result:
             counts = destination.publish(result, {**arguments.values, **request.settings.values()})
-            return counts + method.outcome(result.summary) + _changes(result.summary)
+            summary = result.summary
+            recall = f", recall {summary['recall']:.3f}" if "recall" in summary else ""
+            return counts + method.outcome(summary) + recall + _changes(summary)
 
 
 def _changes(summary: Mapping[str, Any]) -> str:

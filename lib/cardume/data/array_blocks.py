@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place, Rows
 from cardume.data.features import Features, read_features
+from cardume.data.sparse import is_sparse, is_worth_keeping
 from cardume.data.tables import as_matrix
 from cardume.data.validation import (
     TIME_AXIS,
@@ -20,7 +21,7 @@ from cardume.engine.dataset import Dataset
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError
 from cardume.metrics import DEFAULT_METRIC, Metric
-from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.arrays import Floats, Ints, Values, take_rows
 from cardume.numeric.parallel import cores
 
 INVALID = -2  # the label of a row that `on_invalid="keep"` kept
@@ -30,7 +31,7 @@ INVALID = -2  # the label of a row that `on_invalid="keep"` kept
 class ArrayBlock(Block):
     """Rows of an array in memory. They keep their positions, so results can be put back in order."""
 
-    features: Floats
+    features: Values
     row_weights: Floats | None
     row_time_and_keys: Floats | None
     metric: Metric
@@ -40,14 +41,14 @@ class ArrayBlock(Block):
     weight_and_time: tuple[str, str] = ("weight", "time")  # the names of those columns
 
     def __len__(self) -> int:
-        return len(self.features)
+        return self.features.shape[0]
 
     def take(self, rows: Ints) -> Block:
         weights = None if self.row_weights is None else self.row_weights[rows]
         time_and_keys = None if self.row_time_and_keys is None else self.row_time_and_keys[rows]
         positions = rows if self.positions is None else self.positions[rows]
         return ArrayBlock(
-            self.features.take(rows, axis=0),
+            self.features[rows] if is_sparse(self.features) else take_rows(self.features, rows),
             weights,
             time_and_keys,
             self.metric,
@@ -58,7 +59,9 @@ class ArrayBlock(Block):
     def invalid_rows(self) -> list[InvalidRows]:
         """Describe the invalid rows."""
         axes = range(self.features.shape[1])
-        columns = self.names or [f"X[:, {axis}]" for axis in axes]
+        columns = (
+            ["X"] if is_sparse(self.features) else self.names or [f"X[:, {at}]" for at in axes]
+        )
 
         def show(row: int, axis: int) -> str:
             value = "the value" if axis == TIME_AXIS else self.features[row, axis]
@@ -79,7 +82,9 @@ def array_rows(
     found = array if isinstance(array, Features) else read_features(array, metric)
     features = found.matrix
     count, dimensions = features.shape
-    refuse_dimensions(dimensions, metric)
+    stored = getattr(features, "nnz", None)
+    stays_sparse = stored is not None and is_worth_keeping(stored, count, dimensions)
+    refuse_dimensions(dimensions, metric, stays_sparse)
     weights = None if weight is None else as_matrix(weight, "weight").ravel()
     for name, column in (("weight", weights), ("time, group_by or labels", time_and_keys)):
         if column is not None and len(column) != count:
@@ -94,10 +99,11 @@ def array_rows(
     )
     if on_invalid == "error":
         refuse_invalid_rows(block.invalid_rows())
-    valid = len(block.points)
+    valid = block.count
     blocks: Dataset[Block] = ThreadDataset([block])
+    size = 8 * count * dimensions
     return Rows(
-        blocks, valid, count - valid, dimensions, features.nbytes, cores(), distributed=False
+        blocks, valid, count - valid, dimensions, size, cores(), False, is_sparse=stays_sparse
     )
 
 

@@ -1,6 +1,7 @@
 """The arrays and tables of a Python program, as sources for the engine on threads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from cardume.data.features import Features
 from cardume.data.keys import encode_time_and_keys, key_kind
 from cardume.data.layout import Layout
 from cardume.data.sources import EdgeSource, Table
+from cardume.data.sparse import is_sparse
 from cardume.data.tables import NamedTable, as_column, as_table
 from cardume.data.times import TimeParser, check_time_options
 from cardume.engine.dataset import Dataset
@@ -54,10 +56,21 @@ class ArraySource:
     truth: ArrayLike | None = None
     table: NamedTable | None = None  # that the features came from
     name: str = "the rows"
+    keeps_sparse: bool = False
+
+    def keeping_sparse(self) -> "ArraySource":
+        """Return the source for a method that takes a sparse matrix as it is."""
+        is_kept = is_sparse(self.features.matrix) and self.group_by is None
+        return replace(self, keeps_sparse=True) if is_kept else self
 
     def read(self, on_invalid: str) -> Table:
         """Validate the rows, without copying features that are float64 already."""
         layout = self.layout
+        if is_sparse(self.features.matrix) and not self.keeps_sparse:
+            raise InputError(
+                "X is sparse, which only k-means takes: with one k, and with no scaling, groups, "
+                "batches or other repair than greedy. Otherwise give X.toarray()"
+            )
         if self.labels is None:
             time_and_keys = encode_time_and_keys(self._times[0], list(self._keys.values()))
         else:
@@ -73,7 +86,8 @@ class ArraySource:
         """Return the layout. The positions of the time and the keys are those in `with_cells`."""
         columns = self.features.columns
         dimensions = self.features.matrix.shape[1]
-        names = columns.names or unnamed_features(dimensions, columns.longitude_first)
+        names = ("features",) if is_sparse(self.features.matrix) else columns.names
+        names = names or unnamed_features(dimensions, columns.longitude_first)
         first_key = int(self.time is not None)
         return Layout(
             names=names,
@@ -101,6 +115,21 @@ class ArraySource:
         )
         whole_schema = None if whole_rows is None else whole_rows.schema
         return Table(replace(table.rows, blocks=blocks), table.layout, cells.schema, whole_schema)
+
+    def readable_columns(self, names: Sequence[str]) -> pa.Table:
+        """Return these columns in Arrow, or if the rows have none, a column of nulls.
+
+        One that Arrow cannot hold, such as a column of arbitrary objects, is left out.
+        """
+        pieces = []
+        for name in names:
+            with suppress(InputError):
+                assert self.table is not None
+                pieces.append(self.table.take([self.table.names.index(name)]).to_arrow())
+        if not pieces:
+            return pa.table({"": pa.nulls(self.features.matrix.shape[0])})
+        schema = pa.schema((piece.field(0) for piece in pieces), pieces[0].schema.metadata)
+        return pa.Table.from_arrays([piece.column(0) for piece in pieces], schema=schema)
 
     @cached_property
     def _keys(self) -> dict[str, pa.Array]:

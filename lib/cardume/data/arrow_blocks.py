@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cardume.data import sparse
 from cardume.data.added import AddedColumn
-from cardume.data.arrow_types import is_list
-from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place
+from cardume.data.arrow_types import is_list, is_vector
+from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place, stays_float32
 from cardume.data.feature_values import feature_values
 from cardume.data.keys import encode_time_and_keys, tidy_text
 from cardume.data.layout import Layout
 from cardume.data.number_format import as_floats
 from cardume.data.times import Times
 from cardume.data.validation import TIME_AXIS, find_invalid_rows
-from cardume.numeric.arrays import Floats, Ints, all_finite
+from cardume.numeric.arrays import Floats, Ints, Values, all_finite
 from cardume.numeric.hashing import hash_in_order
 from cardume.numeric.interleave import interleave
 from cardume.numeric.memory import pooled_bytes
@@ -57,17 +58,23 @@ class ArrowBlock(Block):
         return len(self.batch)
 
     @cached_property
-    def features(self) -> Floats:  # type: ignore[override]
+    def features(self) -> Values:  # type: ignore[override]
         columns = [self._numbers(position) for position in self.layout.positions]
         if not columns:
             return np.empty((len(self), 0))
+        if self.layout.keeps_sparse and is_vector(columns[0].type):
+            matrix = sparse.from_vectors(columns[0], self.layout.dimensions)
+            self._markers_to_nan(matrix.data)
+            return matrix
+        kind = feature_type([column.type for column in columns], self.layout.dimensions)
         if self.layout.is_array:
-            features = pooled_bytes(8 * len(self) * self.layout.dimensions).view(np.float64)
+            features = pooled_bytes(kind.itemsize * len(self) * self.layout.dimensions).view(kind)
             features = copy_arrays(columns[0], features.reshape(-1, self.layout.dimensions))
             return self._markers_to_nan(
                 features[:, ::-1].copy() if self.layout.is_reversed else features
             )
-        return self._markers_to_nan(interleave(list(map(feature_values, columns))))
+        features = interleave(list(map(feature_values, columns)))
+        return self._markers_to_nan(features.astype(kind, copy=False))
 
     @cached_property
     def row_weights(self) -> Floats | None:  # type: ignore[override]
@@ -135,6 +142,13 @@ class ArrowBlock(Block):
         return repr(cell.as_py())
 
 
+def feature_type(kinds: Sequence[pa.DataType], dimensions: int) -> np.dtype[Any]:
+    """Return the type in which features are kept, given those of their columns."""
+    items = {kind.value_type if is_list(kind) else kind for kind in kinds}
+    is_narrow = items == {pa.float32()} and stays_float32(dimensions)
+    return np.dtype(np.float32 if is_narrow else np.float64)
+
+
 def _hash_of_column(column: pa.Array) -> int:
     """Return a hash of the column's values in their order, whatever lies behind its nulls."""
     kind = column.type
@@ -172,6 +186,8 @@ def added_cells(labelled: LabelledBlock, added: Mapping[str, AddedColumn]) -> li
         mask = None if block.valid is None else ~block.valid
         if column.words and len(values) and values.min() < 0:
             mask = (values < 0) | (False if mask is None else mask)
+        if column.is_positive:
+            mask = values <= 0
         if column.type == "float64" and not all_finite(values):  # a model has none for a new group
             absent = np.isnan(values).reshape(len(values), -1).all(axis=1)
             mask = absent | (False if mask is None else mask)
@@ -238,7 +254,7 @@ def array_lengths(column: pa.Array) -> list[int]:
     return sorted(pc.unique(lengths).drop_null().to_pylist())
 
 
-def copy_arrays(column: pa.Array, features: Floats) -> Floats:
+def copy_arrays(column: pa.Array, features: Values) -> Values:
     """Copy an array or vector column into the (n, d) `features`, and return them. Null becomes NaN."""
     dimensions = features.shape[1]
     present = column.is_valid().to_numpy(zero_copy_only=False)

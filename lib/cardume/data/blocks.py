@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cardume.data import sparse
 from cardume.engine.dataset import Dataset, Shuffle
 from cardume.metrics import Metric
-from cardume.numeric.arrays import Flags, Floats, Ints, all_finite
+from cardume.numeric.arrays import Flags, Floats, Ints, Values, all_finite, widened
 
 
 class Place(NamedTuple):
@@ -26,12 +27,19 @@ class Place(NamedTuple):
 
 
 FIRST_PLACE = Place()
+_FEW_FEATURES = 8
+
+
+def stays_float32(dimensions: int) -> bool:
+    """Return whether so many float32 features are kept as such. Fewer are widened once instead."""
+    return dimensions > _FEW_FEATURES
 
 
 class Block(ABC):
     """Some rows of the input. Invalid ones are among them, but not among the `points`."""
 
-    features: Floats  # (rows, d), with NaN for what is missing
+    # (rows, d), with NaN for what is missing. See `stays_float32` and `Layout.keeps_sparse`.
+    features: Values
     row_weights: Floats | None  # (rows,)
     row_time_and_keys: Floats | None  # (rows, g): see `keys.encode_time_and_keys`
     metric: Metric
@@ -52,9 +60,12 @@ class Block(ABC):
     def faults(self) -> dict[str, Flags]:
         """Return flags for the rows that break each rule. Rules that no row breaks are left out."""
         faults: dict[str, Any] = {}
-        if not all_finite(self.features):
-            faults["value"] = ~np.isfinite(self.features).all(axis=1)
-        faults |= self.metric.unmet(self.features)
+        values = self.features
+        if sparse.is_sparse(values):  # a row's largest value breaks the same rules
+            values = sparse.magnitudes(values)[:, None]
+        if not all_finite(values):
+            faults["value"] = ~np.isfinite(values).all(axis=1)
+        faults |= self.metric.unmet(values)
         if self.row_time_and_keys is not None and not all_finite(self.row_time_and_keys):
             faults["time"] = ~np.isfinite(self.row_time_and_keys[:, 0])
         if self.row_weights is not None:
@@ -67,9 +78,23 @@ class Block(ABC):
         return ~np.logical_or.reduce(list(self.faults.values())) if self.faults else None
 
     @cached_property
-    def points(self) -> Floats:
-        """Return the (valid rows, d) features, which are finite and C-ordered."""
+    def compact_points(self) -> Values:
+        """Return the (valid rows, d) features, finite and C-ordered, as they are stored and sent."""
+        if sparse.is_sparse(self.features):
+            return self.sparse_points.toarray()
         return self.features if self.valid is None else self.features[self.valid]
+
+    @property
+    def sparse_points(self) -> sparse.Sparse:
+        """Return those as a sparse matrix."""
+        if not sparse.is_sparse(self.features):
+            return sparse.canonical(self.compact_points)
+        return self.features if self.valid is None else self.features[self.valid]
+
+    @property
+    def points(self) -> Floats:
+        """Return those as float64, in which all arithmetic is done."""
+        return widened(self.compact_points)
 
     @property
     def count(self) -> int:
@@ -118,6 +143,7 @@ class Rows:
     distributed: bool  # whether one task can have only one worker's cores and memory
     join: Join | None = None  # if the blocks are not simply in memory
     sample: Sequence[Block] = ()  # some rows that were drawn at random on the way in
+    is_sparse: bool = False  # whether the points must be read as `sparse_points`
 
 
 class InvalidRows(NamedTuple):

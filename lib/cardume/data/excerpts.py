@@ -15,7 +15,7 @@ from cardume.data.array_blocks import ArrayBlock
 from cardume.data.blocks import Block, LabelledBlock, Place, Rows
 from cardume.engine.dataset import Dataset, Shuffle
 from cardume.errors import INPUT_CHANGED, CardumeError, confirm_count
-from cardume.numeric.arrays import Floats, Ints, take_rows
+from cardume.numeric.arrays import Ints, Values, take_rows
 from cardume.numeric.parallel import in_parallel
 
 Columns = dict[str, NDArray[Any]]
@@ -82,16 +82,18 @@ class Excerpt(NamedTuple):
 
 def copy_points(block: Block, positions: Ints | None) -> ArrayBlock:
     """Return a block of the points at these positions, or of all, that has no other columns."""
-    columns = [block.points, block.weights, block.time_and_keys]
+    columns = [block.compact_points, block.weights, block.time_and_keys]
     if positions is not None:
         columns = [None if values is None else take_rows(values, positions) for values in columns]
     return _valid_block(columns, block)
 
 
-def _concatenate(pieces: Sequence[Any]) -> Floats:
+def _concatenate(pieces: Sequence[Any]) -> Values:
     """Concatenate the arrays on several threads."""
     starts = np.cumsum([0, *map(len, pieces)])
-    joined = np.empty((starts[-1], *pieces[0].shape[1:]))
+    joined = np.empty(
+        (starts[-1], *pieces[0].shape[1:]), np.result_type(*{p.dtype for p in pieces})
+    )
     in_parallel(
         lambda at: np.copyto(joined[starts[at] : starts[at + 1]], pieces[at]), range(len(pieces))
     )

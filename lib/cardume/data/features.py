@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cardume.data.places import Crs, is_longitude_first
-from cardume.data.tables import are_numbered, as_matrix, as_table
+from cardume.data.sparse import is_sparse
+from cardume.data.tables import are_numbered, as_features, as_matrix, as_table
 from cardume.errors import InputError
 from cardume.metrics import Metric
-from cardume.numeric.arrays import Floats
+from cardume.numeric.arrays import Floats, Values, widened
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,15 @@ class FeatureColumns:
             reported = [f"center_{name}" for name in self.names]
             if set(reported) <= set(table.names):
                 return as_matrix(table.matching(reported, called), called)
-        return self.find_in(centres, metric, called).matrix
+        matrix: Any = self.find_in(centres, metric, called).matrix
+        return matrix if is_sparse(matrix) else widened(matrix)
 
 
 @dataclass(frozen=True)
 class Features:
     """A matrix of features, and the columns that it was read from."""
 
-    matrix: Floats  # (n, d), with NaN for what is missing
+    matrix: Values  # (n, d), with NaN for what is missing
     columns: FeatureColumns
 
 
@@ -67,8 +69,8 @@ def read_features(
     )
     if table is None:
         columns = FeatureColumns(None, longitude_first)
-        return Features(columns.in_input_order(as_matrix(values, called)), columns)
+        return Features(columns.in_input_order(as_features(values, called)), columns)
     if longitude_first and len(names) == 2:
         table = table.take([1, 0])
     columns = FeatureColumns(table.names, longitude_first)
-    return Features(as_matrix(table, called), columns)
+    return Features(as_features(table, called), columns)

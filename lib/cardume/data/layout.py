@@ -66,6 +66,7 @@ class Layout:
     crs: Crs | None = None  # if the features are a column of points that has one
     # Under haversine. Two columns are listed here with the latitude first all the same.
     longitude_first: bool = False
+    keeps_sparse: bool = False  # whether the method takes sparse vectors as they are
 
     @property
     def is_reversed(self) -> bool:

@@ -10,7 +10,7 @@ from cardume.data.space import Space
 from cardume.data.weighted import WeightedBlock, WeightedPoints, open_weighted_points, weight_of
 from cardume.metrics import Metric
 from cardume.numeric.arrays import Floats, Hashes, Ints
-from cardume.numeric.fixedpoint import add_row, row_width, to_floats
+from cardume.numeric.fixedpoint import sum_rows_by_group, to_floats
 from cardume.numeric.jit import helper, kernel
 
 ROUNDING = 8 * 2.0**-52  # of a value: what a few steps of arithmetic can leave in its last bits
@@ -75,19 +75,10 @@ def _weighted_sum(
     quanta = all_points.quanta(largest, smallest)
 
     def of_block(block: WeightedBlock) -> Ints:
-        terms = term(block.points)
-        limbs = np.zeros((len(quanta), row_width(terms.shape[1])), np.int64)
-        _add_rows(terms, block.weights, quanta, limbs)
-        return limbs[:, : terms.shape[1]]
+        one_group = np.zeros(len(block.points), np.int64)
+        return sum_rows_by_group(term(block.points), block.each_weight, one_group, 1, quanta)
 
-    return to_floats(all_points.passes.aggregate(of_block, operator.add)[None], quanta)[0]
-
-
-@kernel
-def _add_rows(terms: Floats, weights: Floats, quanta: Floats, limbs: Ints) -> None:
-    """Add each row of the (n, m) `terms`, times its weight, to the (quanta, ≥ m) sums in `limbs`."""
-    for row in range(len(terms)):
-        add_row(limbs, quanta, terms, row, weight_of(weights, row))
+    return to_floats(all_points.passes.aggregate(of_block, operator.add), quanta)[0]
 
 
 def _robust(all_points: WeightedPoints) -> tuple[Floats, Floats]:

@@ -42,6 +42,9 @@ class PointSource(Protocol):
     def read(self, on_invalid: str) -> Table:
         """Read and validate the rows. What that caches belongs to the current cache scope."""
 
+    def keeping_sparse(self) -> "PointSource":
+        """Return the source for a method that takes sparse rows as they are."""
+
 
 @dataclass(frozen=True)
 class EdgeSource:

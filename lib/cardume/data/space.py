@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cardume.metrics import METRICS, Metric
-from cardume.numeric.arrays import Floats
+from cardume.numeric.arrays import Floats, Values
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Space:
         """Return whether the points are the features themselves."""
         return self.scale == "none" and self.metric.keeps_features
 
-    def embed(self, features: Floats) -> Floats:
+    def embed(self, features: Values) -> Floats:
         """Return the points of the (n, d) features."""
         if self.shift is not None and self.divisor is not None:
             features = (features - self.shift) / self.divisor

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cardume.data import sparse
+from cardume.data.blocks import stays_float32
 from cardume.data.feature_values import feature_values
 from cardume.data.names import position_of
 from cardume.errors import InputError
-from cardume.numeric.arrays import Floats
+from cardume.numeric.arrays import Floats, Values
 from cardume.numeric.parallel import over_ranges
 
 if TYPE_CHECKING:
@@ -181,6 +183,23 @@ def as_matrix(values: Any, called: str) -> Floats:
         raise InputError(f"{called} must have the shape (rows, features), not {matrix.shape}")
     # Numba would compile every kernel again for a read-only array.
     return np.require(matrix, requirements=["C", "W", "A"])
+
+
+def as_features(values: Any, called: str) -> Values:
+    """Return what `as_matrix` does, but keep a sparse matrix sparse, and many float32 features so."""
+    if sparse.is_sparse(values):
+        if len(values.shape) != 2 or values.dtype.kind not in "biuf":
+            raise InputError(f"{called} must be a matrix of real numbers")
+        return sparse.canonical(values)
+    if (table := as_table(values)) is not None and stays_float32(len(table.names)):
+        from narwhals.stable.v2 import Float32
+
+        if set(table.frame.schema.values()) == {Float32}:
+            values = table.frame.to_numpy()
+    is_plain = type(values) in (np.ndarray, np.memmap) and values.ndim == 2
+    if is_plain and values.dtype == np.float32 and stays_float32(values.shape[1]):
+        return np.require(values, requirements=["C", "W", "A", "E"])
+    return as_matrix(values, called)
 
 
 def _is_temporal(values: Any) -> bool:

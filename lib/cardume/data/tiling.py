@@ -76,7 +76,7 @@ def sample_points(rows: Rows, locate: Locate, size: int) -> CountedPoints:
     def draw(share: float, block: Block) -> CountedPoints:
         return locate(block.take(random_rows(len(block), min(share, 1.0))))
 
-    at_hand = sum(len(block.points) for block in rows.sample)
+    at_hand = sum(block.count for block in rows.sample)
     if at_hand >= min(size, rows.count):
         return CountedPoints.stack([draw(size / at_hand, block) for block in rows.sample])
     return CountedPoints.stack(rows.blocks.map(partial(draw, size / rows.count)).collect())
@@ -120,7 +120,7 @@ def route_to_tiles(
     def address(block: Block) -> Iterator[tuple[int, Tagged | CountedPoints]]:
         tags = tag(block) if tag else None
         if partition.tiles == 1 and not is_sent:
-            if len(block.points):
+            if block.count:
                 yield 0, Tagged(Excerpt.of(block), tags)
             return
         counted = locate(block)

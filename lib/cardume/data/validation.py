@@ -1,10 +1,12 @@
 """Describes invalid rows, and raises the errors that refuse an input."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from cardume.data.blocks import Block, InvalidRows
+from cardume.data.sparse import MAX_SPARSE_DIMENSIONS, is_sparse
 from cardume.errors import InputError
 from cardume.metrics import Metric
 from cardume.options.inputs import MIN_ROWS
@@ -39,8 +41,9 @@ def find_invalid_rows(
             yield InvalidRows(str(weight), len(rows), f"the weight {block.row_weights[rows[0]]}")
         elif rule == "time":
             yield InvalidRows(str(time), len(rows), show(rows[0], TIME_AXIS))
-        elif len(columns) == 1:  # an array column holds all axes
-            axis = int(np.isfinite(block.features[rows[0]]).argmin())
+        elif len(columns) == 1:  # an array column or a sparse matrix holds all axes
+            values: Any = block.features[rows[:1]]
+            axis = int(np.isfinite(values.toarray() if is_sparse(values) else values).argmin())
             yield InvalidRows(columns[0], len(rows), show(rows[0], axis))
         else:
             for axis, finite in enumerate(np.isfinite(block.features[rows]).T):
@@ -50,12 +53,18 @@ def find_invalid_rows(
                     )
 
 
-def refuse_dimensions(dimensions: int, metric: Metric) -> None:
+def refuse_dimensions(dimensions: int, metric: Metric, are_sparse: bool = False) -> None:
     """Raise if the metric cannot take this number of features, or if it is past the limit."""
     metric.check_features(dimensions)
-    if dimensions > MAX_DIMENSIONS:
+    if are_sparse and dimensions > MAX_SPARSE_DIMENSIONS:
         raise InputError(
-            f"{dimensions:,} features are past the limit of {MAX_DIMENSIONS:,}; project them to fewer"
+            f"{dimensions:,} features are past the limit of {MAX_SPARSE_DIMENSIONS:,} for sparse rows"
+        )
+    if not are_sparse and dimensions > MAX_DIMENSIONS:
+        raise InputError(
+            f"{dimensions:,} features are past the limit of {MAX_DIMENSIONS:,}; project them to fewer. "
+            "Only k-means takes more, as sparse vectors: with one k, and with no scaling, groups, "
+            "batches or other repair than greedy"
         )
 
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cardume.data.blocks import Block, Rows
-from cardume.engine.dataset import DRIVER, Dataset, Passes, Shuffle
+from cardume.data.excerpts import copy_points
+from cardume.engine.dataset import DRIVER, Dataset, Passes, Shuffle, U
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError, TooFewPoints, confirm_count
 from cardume.numeric.arrays import Floats, Hashes, Index, grouped
@@ -150,16 +151,22 @@ def open_weighted_points(
 
     def prepare(block: Block) -> WeightedBlock:
         weights = block.weights
-        return WeightedBlock(embed(block), UNWEIGHTED if weights is None else weights)
+        return _with_weight(WeightedBlock(embed(block), UNWEIGHTED if weights is None else weights))
 
+    def to_store(block: Block) -> Block | WeightedBlock:
+        """Return float32 features as they are, where the executors must keep them between passes."""
+        is_narrow = is_distributed and block.features.dtype == np.float32
+        return copy_points(block, None) if is_narrow else prepare(block)
+
+    is_distributed = rows.distributed
     with ExitStack() as cleanup:
-        blocks = rows.blocks.map(prepare)
+        blocks = rows.blocks
         if partitions:
             blocks, counts = _repartitioned(blocks, partitions)
             cleanup.callback(blocks.release)
             confirm_count("rows", rows.count, sum(counts.collect()))
-        blocks = blocks.map(_with_weight)
-        passes = cleanup.enter_context(closing(blocks.for_passes()))
+        stored = cleanup.enter_context(closing(blocks.map(to_store).for_passes()))
+        passes = _PreparedPasses(stored, prepare)
         all_points = WeightedPoints(passes, axes or rows.dimensions)
         if not all_points.count:
             raise TooFewPoints("every row has the weight 0")
@@ -170,18 +177,30 @@ def _with_weight(block: WeightedBlock) -> WeightedBlock:
     return block if block.weights.all() else block.part(block.weights > 0)
 
 
-def _repartitioned(
-    blocks: Dataset[WeightedBlock], count: int
-) -> tuple[Dataset[WeightedBlock], Shuffle[int]]:
+@dataclass(frozen=True)
+class _PreparedPasses(Passes[WeightedBlock]):
+    """Passes over elements of which some are still blocks of features."""
+
+    stored: Passes[Block | WeightedBlock]
+    prepare: Callable[[Block], WeightedBlock]
+
+    def aggregate(self, function: Callable[[WeightedBlock], U], combine: Callable[[U, U], U]) -> U:
+        prepare = self.prepare
+        return self.stored.aggregate(
+            lambda each: function(prepare(each) if isinstance(each, Block) else each), combine
+        )
+
+
+def _repartitioned(blocks: Dataset[Block], count: int) -> tuple[Dataset[Block], Shuffle[int]]:
     """Shuffle the points by their hashes into `count` cached partitions, and count each piece."""
 
-    def address(block: WeightedBlock) -> Iterator[tuple[int, WeightedBlock]]:
+    def address(block: Block) -> Iterator[tuple[int, Block]]:
         keys = (hash_rows(block.points, _PARTITION_SEED) % np.uint64(count)).astype(np.int32)
-        return ((key, block.part(rows)) for key, rows in grouped(keys, count))
+        return ((key, copy_points(block, rows)) for key, rows in grouped(keys, count))
 
     groups = blocks.emit(address).group_by_key(count)
     pieces = groups.flat_map(lambda key_and_records: key_and_records[1])
-    return pieces.cache_and_emit(lambda piece: (piece, [(DRIVER, len(piece.points))]))
+    return pieces.cache_and_emit(lambda piece: (piece, [(DRIVER, piece.count)]))
 
 
 def _measure(block: WeightedBlock) -> _Extent:

@@ -8,7 +8,6 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cardume.data.cluster_stats import ClusterStats
 from cardume.local.fitted import Earlier, ModelResult, read_previous
 from cardume.local.running import run
 from cardume.local.sources import Names, points
@@ -56,6 +55,7 @@ def dbscan(
     min_points: int = 5,
     *,
     features: Names | None = None,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
@@ -67,6 +67,7 @@ def dbscan(
     previous: Earlier | None = None,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -92,6 +93,9 @@ def dbscan(
     features : str or list of str, optional
         The columns of a table to cluster, by name or glob: numbers, booleans, dates, fields of
         structs, or one column of lists or of points. The default is all that no other argument names.
+    recall : float, optional
+        Search faster among many features, and find at least this share of the true neighbours, such as
+        0.95. The summary has the `recall` that was measured. By default the search is exact.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -118,6 +122,9 @@ def dbscan(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -146,6 +153,7 @@ def dbscan(
     settings = DBSCANSettings(
         eps=eps,
         min_points=min_points,
+        recall=recall,
         metric=metric,
         axis_order=axis_order,
         scale=scale,
@@ -165,9 +173,9 @@ def dbscan(
     request = FitRequest(
         DBSCANMethod(), settings, source, on_invalid, min_rows, previous=read_previous(previous)
     )
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
 
-    stats = ClusterStats.stack(list(cast(DBSCANClustering, done.result.clustering).pages()))
+    stats = cast(DBSCANClustering, done.result.clustering).stats(done.result.table)
     return DBSCANResult(
         labels=done.columns["cluster"],
         core=done.columns["role"] == ROLES.index("core"),

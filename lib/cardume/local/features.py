@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pyarrow as pa
 
-from cardume.data.arrow_blocks import ArrowBlock, array_lengths, copy_arrays
+from cardume.data.arrow_blocks import ArrowBlock, array_lengths, copy_arrays, feature_type
 from cardume.data.features import FeatureColumns, Features, read_features
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name, position_of, split_terms
@@ -93,7 +93,9 @@ def read_layout(table: MemoryTable, layout: Layout) -> Features:
         lengths = {length for batch in batches for length in array_lengths(batch[0])}
         layout = replace(layout, dimensions=common_length(lengths, layout))
     starts = np.cumsum([0, *map(len, batches)])
-    matrix = np.empty((starts[-1], layout.dimensions))
+    matrix = np.empty(
+        (starts[-1], layout.dimensions), feature_type(fields.schema.types, layout.dimensions)
+    )
 
     def copy_batch(at: int) -> None:
         rows = matrix[starts[at] : starts[at + 1]]

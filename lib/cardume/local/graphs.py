@@ -63,6 +63,8 @@ class NeighborsResult:
         The distance between the two, or NaN where the target is -1.
     similarity : ndarray of shape (m,)
         Their similarity, from 1e-30 to 1, or NaN where the target is -1.
+    recall : float
+        The share of the true edges that a sample shows to be among these; 1 after an exact search.
 
     See Also
     --------
@@ -73,6 +75,7 @@ class NeighborsResult:
     target: Ints
     distance: Floats
     similarity: Floats
+    recall: float = 1.0
 
     def edges(self, weight: str = "similarity") -> Any:
         """Return the graph as a table that other functions take as `edges=`.
@@ -106,11 +109,13 @@ def spectral(
     seed: int = 0,
     neighbors: int = 10,
     unweighted: bool = False,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -150,6 +155,7 @@ def spectral(
     seed: int = 0,
     neighbors: int = 10,
     unweighted: bool = False,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
@@ -160,6 +166,7 @@ def spectral(
     bipartite: bool = False,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -197,6 +204,9 @@ def spectral(
         Join each point to this many of its nearest neighbours, up to 1,000.
     unweighted : bool, default=False
         Give every edge between points the similarity 1.
+    recall : float, optional
+        Search faster among many features, and find at least this share of the true neighbours, such as
+        0.95. The summary has the `recall` that was measured. By default the search is exact.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -223,6 +233,9 @@ def spectral(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -258,6 +271,7 @@ def spectral(
         seed=seed,
         neighbors=neighbors,
         unweighted=unweighted,
+        recall=recall,
         metric=metric,
         axis_order=axis_order,
         scale=scale,
@@ -272,7 +286,7 @@ def spectral(
     )
     source = points_or_edges(X, edges, settings, features)
     request = FitRequest(SpectralMethod(), settings, source, on_invalid, min_rows, edge_settings)
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     if edges is not None:
         return graph_result(done)
     statistics = done.result.clustering.statistics
@@ -294,6 +308,7 @@ def graph(
     neighbors: int = 10,
     eps: float | str | None = None,
     unweighted: bool = False,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
@@ -302,7 +317,7 @@ def graph(
     partitions: int | None = None,
     threads: int | None = None,
 ) -> NeighborsResult:
-    """Return the exact neighbour graph of the rows of `X`.
+    """Return the neighbour graph of the rows of `X`, which is exact unless a `recall` is given.
 
     Of equally near rows, the one with the smaller coordinates is taken, and then the earlier one.
     The similarity of rows i and j at distance d is exp(-d² / (s_i s_j)), where s is a row's
@@ -325,6 +340,9 @@ def graph(
         in "250m".
     unweighted : bool, default=False
         Give every edge between points the similarity 1.
+    recall : float, optional
+        Search faster among many features, and find at least this share of the true neighbours, such as
+        0.95. The summary has the `recall` that was measured. By default the search is exact.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -363,6 +381,7 @@ def graph(
         neighbors=neighbors,
         eps=eps,
         unweighted=unweighted,
+        recall=recall,
         metric=metric,
         axis_order=axis_order,
         scale=scale,
@@ -372,10 +391,12 @@ def graph(
         NeighborGraphMethod(), settings, points(X, settings, features), on_invalid, min_rows
     )
     found = cast(EdgeRows, run(request, threads).result.clustering)
-    blocks = found.links.collect()
+    blocks, measured = found.links.collect(), found.statistics.get("recall", 1.0)
     if len(blocks) == 1 and not found.statistics["isolated"]:
-        return NeighborsResult(*blocks[0])
+        return NeighborsResult(*blocks[0], recall=measured)
     source, target, distance, similarity = map(np.concatenate, zip(*blocks, strict=True))
     distance[target < 0] = similarity[target < 0] = np.nan
     order = np.argsort(source, kind="stable")
-    return NeighborsResult(source[order], target[order], distance[order], similarity[order])
+    return NeighborsResult(
+        source[order], target[order], distance[order], similarity[order], measured
+    )

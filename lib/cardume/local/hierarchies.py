@@ -96,6 +96,7 @@ def hierarchical(
     scale: str = "none",
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -144,6 +145,7 @@ def hierarchical(
     bipartite: bool = False,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -206,6 +208,9 @@ def hierarchical(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -257,7 +262,7 @@ def hierarchical(
     request = FitRequest(
         HierarchicalMethod(), settings, source, on_invalid, min_rows, edge_settings
     )
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     if edges is not None:
         return graph_result(done)
     found = cast(LeafClustering, done.result.clustering)

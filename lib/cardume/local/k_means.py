@@ -27,7 +27,7 @@ class KMeansResult(CentreResult):
     centers : ndarray of shape (k, d)
         The clusters' centres, in the input's units and order of columns.
     distances : ndarray of shape (n,)
-        Each row's distance to its centre, in scaled units.
+        Each row's distance to its centre, or with `representatives` to the first, in scaled units.
     sse : float
         The weighted sum of the squared distances. Under cosine it is twice the sum of 1 - cos.
     iterations : int
@@ -82,6 +82,7 @@ def kmeans(
     previous: Earlier | None = None,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -150,6 +151,9 @@ def kmeans(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -203,5 +207,5 @@ def kmeans(
         previous=read_previous(previous),
         keep_model=group_by is not None,
     )
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     return KMeansResult(distances=done.columns["distance"], **shared_fields(done))

@@ -72,6 +72,7 @@ def kmedoids(
     previous: Earlier | None = None,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -118,6 +119,7 @@ def kmedoids(
     previous: Earlier | None = None,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -180,6 +182,9 @@ def kmedoids(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -229,7 +234,7 @@ def kmedoids(
         previous=read_previous(previous),
         keep_model=group_by is not None,
     )
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     if edges is not None:
         return graph_result(done)
     return KMedoidsResult(

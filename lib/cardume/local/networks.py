@@ -45,11 +45,13 @@ def communities(
     seed: int = 0,
     neighbors: int = 10,
     unweighted: bool = False,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -85,6 +87,7 @@ def communities(
     seed: int = 0,
     neighbors: int = 10,
     unweighted: bool = False,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
@@ -95,6 +98,7 @@ def communities(
     bipartite: bool = False,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -124,6 +128,9 @@ def communities(
         Join each point to this many of its nearest neighbours, up to 1,000.
     unweighted : bool, default=False
         Give every edge between points the similarity 1.
+    recall : float, optional
+        Search faster among many features, and find at least this share of the true neighbours, such as
+        0.95. The summary has the `recall` that was measured. By default the search is exact.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -150,6 +157,9 @@ def communities(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -180,6 +190,7 @@ def communities(
         seed=seed,
         neighbors=neighbors,
         unweighted=unweighted,
+        recall=recall,
         metric=metric,
         axis_order=axis_order,
         scale=scale,
@@ -194,7 +205,7 @@ def communities(
     )
     source = points_or_edges(X, edges, settings, features)
     request = FitRequest(CommunitiesMethod(), settings, source, on_invalid, min_rows, edge_settings)
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     if edges is not None:
         return graph_result(done)
     modularity = done.result.clustering.statistics["modularity"]

@@ -43,6 +43,8 @@ def new_rows(
         date_order=date_order or then.date_order,
         table=table,
     )
+    if fitted.method.name == "kmeans":  # it may have made narrow sparse rows dense
+        source = source.keeping_sparse()
     for earlier, given in zip(then.group_kinds, source.layout.key_kinds, strict=True):
         if earlier != given and not {earlier, given} & _OF_ANY_KIND:
             raise InputError(f"the model groups by {earlier}, and the input by {given}")

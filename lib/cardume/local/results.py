@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from cardume.local.running import Run
-from cardume.numeric.arrays import Ints
+from cardume.numeric.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,21 @@ class RunResult:
     def summary(self) -> dict[str, Any]:
         """The command's summary: the options, the counts of rows and clusters, and the statistics."""
         return self._run.summary
+
+    @property
+    def rank(self) -> Ints:
+        """With `representatives`, each row's place among those of its cluster, from 1; or else 0."""
+        return self._of_representatives()["rank"].clip(min=0)
+
+    @property
+    def distance(self) -> Floats:
+        """With `representatives`, each row's distance to the first of its cluster; NaN for noise."""
+        return self._of_representatives()["distance"]
+
+    def _of_representatives(self) -> dict[str, Any]:
+        if "rank" not in self._run.columns:
+            raise AttributeError("the rows have no ranks; ask for them with representatives=N")
+        return self._run.columns
 
     def report(self, path: str | PathLike[str] | None = None) -> str:
         """Return the command's report, a page that needs no network.

@@ -1,7 +1,8 @@
 """How the functions of `cardume.local` call the run layer."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cardume.data.added import with_ranks
 from cardume.data.array_blocks import to_columns
 from cardume.data.array_source import ArraySource
 from cardume.data.blocks import LabelledBlock
 from cardume.data.names import normalise_name
 from cardume.data.sources import EdgeSource, PointSource
 from cardume.engine.threads import ThreadDataset
-from cardume.errors import InputError
 from cardume.local.features import as_input
 from cardume.numeric.parallel import using_cores
 from cardume.options.clusters import AGGREGATE, OUTLINES
@@ -62,7 +63,7 @@ def _with_cells(
             yield result
             return
         if source.table and result.clustering.values.are_rows:
-            rows = _readable_columns(source, source.table.names)
+            rows = source.readable_columns(source.table.names)
         table = source.with_cells(result.table, None if rows is None else _as_one_batch(rows))
         (block,) = table.rows.blocks.collect()
         valid = slice(None) if block.valid is None else block.valid
@@ -76,13 +77,16 @@ def run(
     threads: int | None,
     aggregate: str | Sequence[str] | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
 ) -> Run:
     """Run the request on threads. `aggregate` and `outlines` are checked now, and made later."""
+    request = replace(request, representatives=representatives)
     source, method = request.source, request.method
     threads = THREADS.check(threads)
     terms = AGGREGATE.check(aggregate)
     additions, rows = NO_ADDITIONS, None
     parameters = request.settings.values() | {"aggregate": terms, "outlines": outlines}
+    parameters["representatives"] = request.representatives
     if isinstance(source, EdgeSource):
         refuse_with_edges({"aggregate": terms, "outlines": outlines})
         parameters |= request.edge_settings.values() | {"edges": list(source.names)}
@@ -90,9 +94,11 @@ def run(
         if terms:
             text = normalise_name(" ".join(terms))
             names = source.table.names if source.table else ()
-            rows = _readable_columns(source, [n for n in names if normalise_name(n) in text])
+            rows = source.readable_columns([n for n in names if normalise_name(n) in text])
         table = as_input(pa.table({}) if rows is None else rows)
-        additions = Additions.checked(terms, outlines, table, source.layout, method.added)
+        additions = Additions.checked(
+            terms, outlines, table, source.layout, with_ranks(method.added, representatives)
+        )
 
     with using_cores(threads), fit(request) as result:
         about = describe_run(result, method.name, _described(source), parameters, "threads")
@@ -103,22 +109,6 @@ def _described(source: Any) -> str:
     if isinstance(source, EdgeSource):
         return "an edge list"
     return "an array" if source.table is None else "a table"
-
-
-def _readable_columns(source: ArraySource, names: Sequence[str]) -> pa.Table:
-    """Return these columns in Arrow, or if the rows have none, a column of nulls.
-
-    One that Arrow cannot hold, such as a column of arbitrary objects, is left out.
-    """
-    pieces = []
-    for name in names:
-        with suppress(InputError):
-            assert source.table is not None
-            pieces.append(source.table.take([source.table.names.index(name)]).to_arrow())
-    if not pieces:
-        return pa.table({"": pa.nulls(len(source.features.matrix))})
-    schema = pa.schema((piece.field(0) for piece in pieces), pieces[0].schema.metadata)
-    return pa.Table.from_arrays([piece.column(0) for piece in pieces], schema=schema)
 
 
 def _as_one_batch(table: pa.Table) -> pa.RecordBatch:

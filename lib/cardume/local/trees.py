@@ -68,6 +68,7 @@ def mst(
     scale: str = "none",
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -111,6 +112,7 @@ def mst(
     bipartite: bool = False,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -163,6 +165,9 @@ def mst(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`. An invalid
         edge that is kept adds only its nodes.
@@ -206,7 +211,7 @@ def mst(
     )
     source = points_or_edges(X, edges, settings, features)
     request = FitRequest(MSTMethod(), settings, source, on_invalid, min_rows, edge_settings)
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     if edges is not None:
         return graph_result(done)
     length = done.result.clustering.statistics["length"]
@@ -224,12 +229,14 @@ def hdbscan(
     selection_eps: float | str | None = None,
     allow_single_cluster: bool = False,
     group_by: Any = None,
+    recall: float | None = None,
     metric: str = "auto",
     axis_order: str | None = None,
     scale: str = "none",
     previous: Earlier | None = None,
     aggregate: Names | None = None,
     outlines: bool = False,
+    representatives: int | None = None,
     on_invalid: str = "error",
     min_rows: int = 0,
     partitions: int | None = None,
@@ -261,6 +268,9 @@ def hdbscan(
     group_by : str, list of str, array-like or table, optional
         Keys, in one column or several. The rows of each key are clustered as if they were alone, and
         a key with fewer than `min_points` rows is noise.
+    recall : float, optional
+        Search faster among many features, and find at least this share of the true neighbours, such as
+        0.95. The summary has the `recall` that was measured. By default the search is exact.
     metric : {"auto", "euclidean", "manhattan", "chebyshev", "cosine", "haversine"}, default="auto"
         The distance between rows. Cosine is 1 - cos, and haversine is metres on the globe. "auto" is
         haversine for a latitude and a longitude, or if a length has a unit, and otherwise Euclidean.
@@ -276,6 +286,9 @@ def hdbscan(
         Figures of a table's other columns for `clusters`, such as "mean(speed),count_distinct(ship)".
     outlines : bool, default=False
         Add a polygon around each cluster to `clusters`, as WKB. It needs two features, and Shapely.
+    representatives : int, optional
+        Rank so many of each cluster's most central rows. The result then has each row's `rank`, and
+        its `distance` to the first of its cluster.
     on_invalid : {"error", "keep"}, default="error"
         Raise at a row with a missing or infinite value, or give it the label `INVALID`.
     min_rows : int, default=0
@@ -304,6 +317,7 @@ def hdbscan(
         selection=selection,
         selection_eps=selection_eps,
         allow_single_cluster=allow_single_cluster,
+        recall=recall,
         metric=metric,
         axis_order=axis_order,
         scale=scale,
@@ -319,7 +333,7 @@ def hdbscan(
         previous=read_previous(previous),
         keep_model=group_by is not None,
     )
-    done = run(request, threads, aggregate, outlines)
+    done = run(request, threads, aggregate, outlines, representatives)
     return HDBSCANResult(
         labels=done.columns["cluster"], probability=done.columns["probability"], _run=done
     )

@@ -20,6 +20,11 @@ SMALL_INPUT = 1_000_000
 ROOMY_INPUT = 16_000_000  # where it has as many cores as all the executors
 SPANNED_INPUT = 40_000_000  # likewise for a spanning tree, of which it holds every edge in any case
 _SPANNED_BYTES = 150  # for each of those values
+APPROXIMATED_INPUT = (
+    200_000_000  # likewise for a search in cells, where each tile needs most points
+)
+_APPROXIMATED_BYTES = 40
+_MANY_FEATURES = 64
 _ROOMY_ROWS = 250_000  # for other methods whose labels must be sent back
 
 
@@ -29,15 +34,21 @@ def gathered_if_small(rows: Rows, partitions: int | None) -> Rows:
 
 
 def on_driver_if_small(
-    rows: Rows, partitions: int | None, cluster: Callable[[Rows], C], spans: bool = False
+    rows: Rows,
+    partitions: int | None,
+    cluster: Callable[[Rows], C],
+    spans: bool = False,
+    recall: float | None = None,
 ) -> C:
     """Run `cluster`, at the driver if the rows are few. The result labels the rows where they lie.
 
-    `spans` says that the method builds a spanning tree.
+    `spans` says that the method builds a spanning tree, and `recall` that its search may be approximate.
     """
     roomy = min(ROOMY_INPUT, _ROOMY_ROWS * rows.dimensions)
     if spans and rows.distributed:
         roomy = max(roomy, min(SPANNED_INPUT, free_bytes() // _SPANNED_BYTES))
+    if recall and rows.distributed and rows.dimensions > _MANY_FEATURES:
+        roomy = max(roomy, min(APPROXIMATED_INPUT, free_bytes() // _APPROXIMATED_BYTES))
     if not _is_small(rows, partitions, roomy):
         return cluster(rows)
     gathered, origins = _gather(rows)

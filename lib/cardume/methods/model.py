@@ -55,6 +55,11 @@ class Model(ABC):
         return True
 
     @property
+    def is_sparse(self) -> bool:
+        """Return whether it labels sparse rows as they are."""
+        return False
+
+    @property
     def is_costly(self) -> bool:
         """Return whether labelling rows again costs more than caching them with their labels."""
         return False
@@ -131,7 +136,7 @@ class HeldModel(Model):
 
     def label_block(self, block: Block) -> LabelledBlock:
         confirm_dimensions(self.dimensions, block.features.shape[1])
-        return LabelledBlock(block, self.assign(self.space.embed(block.points)))
+        return LabelledBlock(block, self.assign(self.space.embed(block.compact_points)))
 
     def save(self, folder: ModelFolder) -> dict[str, Any]:
         stored = self.stored()

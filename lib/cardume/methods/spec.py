@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cardume.data.graph.checking import EdgeInput
     from cardume.data.graph.edge_list import InputGraph
     from cardume.data.sources import Table
+    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
@@ -66,6 +67,14 @@ class Method(Generic[S]):
     def model_type(self) -> type[Model]:
         """Return the class of the method's models."""
         raise NotImplementedError
+
+    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
+        """Read one of its models. `description` is the whole of `model.json`."""
+        return self.model_type().load(folder, description)
+
+    def takes_sparse(self, settings: S) -> bool:
+        """Return whether `fit` can do without dense rows under these settings."""
+        return False
 
     def for_few_points(self, settings: S, points: int) -> S | None:
         """Return the settings for a group that has raised `TooFewPoints`, or None to make it noise."""

@@ -79,7 +79,7 @@ class BisectingKMeansModel(
         model = cast(SplitModel, self._fitted.model)
 
         def of_block(block: Block) -> float:
-            return float(model.centre_of(model.space.embed(block.points))[1].sum())
+            return float(model.centre_of(model.space.embed(block.compact_points))[1].sum())
 
         with self._predicting(dataset) as result:
             sse = math.fsum(result.table.rows.blocks.map(of_block).collect())

@@ -20,6 +20,7 @@ from cardume.ml.model import ModelStage
 from cardume.ml.options import CENTERS, FEATURES_COL, PREDICTION_COL
 from cardume.ml.summary import RunSummary
 from cardume.numeric.arrays import Floats, Ints
+from cardume.options.clusters import REPRESENTATIVES
 from cardume.options.inputs import GROUP_BY, PREVIOUS
 from cardume.report.findings import Findings
 from cardume.run.fit import FitRequest
@@ -167,6 +168,8 @@ class CentreEstimator(EstimatorStage[M]):
         DataFrame
             The same as `fit(dataset).transform(dataset)`.
         """
+        if self._value(REPRESENTATIVES):  # a model ranks no rows
+            return self._cluster(dataset)[0]
         return self.fit(dataset).transform(dataset)
 
     def _request(self, dataset: DataFrame) -> FitRequest[Any]:

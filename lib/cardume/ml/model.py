@@ -114,7 +114,8 @@ class ModelStage(Stage, Model, Generic[Summary]):
     def _source(self, dataset: DataFrame) -> TableSource:
         columns = self._columns()
         table = SparkTable.of(dataset, columns.features or self._fitted.features)
-        return TableSource(table, self._fitted.find_columns(table, columns))
+        source = TableSource(table, self._fitted.find_columns(table, columns))
+        return source.keeping_sparse() if self._fitted.model.is_sparse else source
 
     def transform(
         self, dataset: DataFrame, params: dict[Param[Any], Any] | None = None

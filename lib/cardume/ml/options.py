@@ -10,7 +10,7 @@ from cardume.data.tables import as_matrix, as_table
 from cardume.methods.kmeans.settings import INIT
 from cardume.methods.registry import METHODS
 from cardume.methods.spec import Method
-from cardume.options.clusters import AGGREGATE, OUTLINES
+from cardume.options.clusters import AGGREGATE, OUTLINES, REPRESENTATIVES
 from cardume.options.inputs import (
     EDGES,
     FEATURES,
@@ -73,6 +73,11 @@ _INPUT_PARAMS = {WEIGHT: WEIGHT_COL, TIME: TIME_COL, ID: ID_COL, INITIAL_CENTERS
 PREDICTION_COL = Option("prediction_col", text("NAME"), "the column for the cluster", "prediction")
 ROLE_COL = Option("role_col", text("NAME"), "the column for core, border or noise", "role")
 DISTANCE_COL = Option("distance_col", text("NAME"), "a column for the distance to the centre")
+_DISTANCE_TO_FIRST_COL = replace(
+    DISTANCE_COL, help="with representatives, the column for the distance; default: distance"
+)
+RANK_COL = Option("rank_col", text("NAME"), "with representatives, the column for the rank", "rank")
+_OF_CLUSTERS = (AGGREGATE, OUTLINES, REPRESENTATIVES)
 LEAF_COL = Option("leaf_col", text("NAME"), "the column for the row's leaf of the tree", "leaf")
 PROBABILITY_COL = Option(
     "probability_col",
@@ -103,6 +108,12 @@ class StageSpec(NamedTuple):
     others: Sequence[Option] = ()
 
     @property
+    def ranked_outputs(self) -> Mapping[str, Option]:
+        """Return the outputs with those that `representatives` adds."""
+        distance = self.outputs.get("distance", _DISTANCE_TO_FIRST_COL)
+        return {**self.outputs, "rank": RANK_COL, "distance": distance}
+
+    @property
     def options(self) -> list[Option]:
         """Return every param of the stage."""
         settings = [
@@ -110,14 +121,15 @@ class StageSpec(NamedTuple):
         ]
         inputs = [_INPUT_PARAMS.get(option, option) for option in self.method.inputs]
         edges = (EDGE_COLS, *self.method.edge_options) if self.method.takes_edges else ()
+        has_clusters_of_points = self.outputs and self.method.takes_points
         return [
             *settings,
             *([FEATURES_COL] if self.method.takes_points else []),
             *inputs,
             *edges,
             *([PREVIOUS] if self.method.has_model else []),
-            *([AGGREGATE, OUTLINES] if self.outputs and self.method.takes_points else []),
-            *self.outputs.values(),
+            *(_OF_CLUSTERS if has_clusters_of_points else ()),
+            *(self.ranked_outputs if has_clusters_of_points else self.outputs).values(),
             ON_INVALID,
             MIN_ROWS,
             SCRATCH,

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from cardume.data.added import with_ranks
 from cardume.data.layout import Columns
 from cardume.data.sources import EdgeSource, PointSource
 from cardume.engine.scope import cache_scope
@@ -21,7 +23,7 @@ from cardume.methods.dbscan.settings import TIME_EPS
 from cardume.ml.options import EDGE_COLS, FEATURES_COL, ID_COL, TIME_COL, WEIGHT_COL
 from cardume.ml.saving import Saved
 from cardume.ml.summary import RunSummary
-from cardume.options.clusters import AGGREGATE, OUTLINES
+from cardume.options.clusters import AGGREGATE, OUTLINES, REPRESENTATIVES
 from cardume.options.edges import EdgeSettings, refuse_with_edges
 from cardume.options.inputs import (
     DATE_ORDER,
@@ -130,27 +132,35 @@ class Stage(Saved):
 
     def _about(self, result: Result, request: FitRequest[Any]) -> dict[str, Any]:
         """Return the start of the summary, with the options as the command names them."""
-        options = (WEIGHT_COL, TIME_COL, GROUP_BY, PREVIOUS, AGGREGATE, OUTLINES)
+        options = (WEIGHT_COL, TIME_COL, GROUP_BY, PREVIOUS, AGGREGATE, OUTLINES, REPRESENTATIVES)
         parameters = {option.name.removesuffix("_col"): self._value(option) for option in options}
         if isinstance(request.source, EdgeSource):
             parameters |= request.edge_settings.values() | {"edges": list(request.source.names)}
         parameters |= request.settings.values()
         return describe_run(result, request.method.name, "a DataFrame", parameters, "spark")
 
-    def _added_names(self, beside: Sequence[str]) -> dict[str, str]:
+    def _added_names(self, beside: Sequence[str], ranked: bool = False) -> dict[str, str]:
         """Return the name of each added column that is wanted. None may replace one of `beside`."""
-        names = {column: self._value(option) for column, option in self.SPEC.outputs.items()}
+        outputs = self.SPEC.outputs
+        if ranked:
+            added = with_ranks(self.SPEC.method.added, 1)
+            outputs = {key: each for key, each in self.SPEC.ranked_outputs.items() if key in added}
+        names = {column: self._value(option) for column, option in outputs.items()}
+        if ranked:
+            names["distance"] = names["distance"] or "distance"
         wanted = {column: name for column, name in names.items() if name}
-        params = " or ".join(as_param(self.SPEC.outputs[column].name) for column in wanted)
+        params = " or ".join(as_param(outputs[column].name) for column in wanted)
         refuse_clashes(beside, list(wanted.values()), f"set {params}")
         return wanted
 
     def _cluster(self, dataset: DataFrame) -> tuple[DataFrame, Clustering, RunSummary]:
         """Cluster the dataset, and return its labelled rows, the method's result and the summary."""
         with self._running_on(dataset):
-            request = self._request(dataset)
+            request = replace(self._request(dataset), representatives=self._value(REPRESENTATIVES))
             is_graph = isinstance(request.source, EdgeSource)
-            names = self._added_names(_NODE_COLUMNS if is_graph else dataset.columns)
+            names = self._added_names(
+                _NODE_COLUMNS if is_graph else dataset.columns, bool(request.representatives)
+            )
             additions = self._additions(request.source)
             with fit(request) as result:
                 reopen = partial(self._reading, dataset, result)

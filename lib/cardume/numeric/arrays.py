@@ -12,6 +12,7 @@ from cardume.numeric.parallel import over_ranges
 
 Floats = NDArray[np.float64]
 Float32s = NDArray[np.float32]
+Values = NDArray[Any]  # float32 or float64
 Ints = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
 Index = int | np.uintp  # an unsigned index spares Numba's test for negative ones
@@ -21,8 +22,18 @@ Hashes = NDArray[np.uint64]
 def take_rows(points: NDArray[Any], rows: Ints) -> NDArray[Any]:
     """Return a copy of the given rows of an array, gathered on several threads."""
     taken = np.empty((len(rows), *points.shape[1:]), points.dtype)
-    over_ranges(len(rows), lambda a, b: points.take(rows[a:b], 0, taken[a:b], "clip"), 65_536)
+    grain = min(65_536, 2**19 // max(points[:1].size, 1) + 1)
+    over_ranges(len(rows), lambda a, b: points.take(rows[a:b], 0, taken[a:b], "clip"), grain)
     return taken
+
+
+def widened(values: Values) -> Floats:
+    """Return the values as float64, which takes a copy only if they are float32."""
+    if values.dtype == np.float64:
+        return values
+    wide = np.empty(values.shape)
+    over_ranges(len(values), lambda a, b: np.copyto(wide[a:b], values[a:b]), 4096)
+    return wide
 
 
 def stack_columns(tables: Sequence[Mapping[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
@@ -75,7 +86,7 @@ def copy_point(source: Floats, target: Floats) -> None:
         target[axis] = source[axis]
 
 
-def all_finite(points: Floats) -> bool:
+def all_finite(points: Values) -> bool:
     """Return whether the array has neither a NaN nor an infinity."""
     values = points.reshape(-1)
     return not any(over_ranges(len(values), lambda a, b: _count_not_finite(values[a:b]), 2**19))

@@ -103,6 +103,22 @@ def sum_by_group(values: Floats, group: Ints, groups: int, quanta: Floats) -> In
     return limbs
 
 
+def sum_rows_by_group(
+    points: Floats, weights: Floats, group: Ints, groups: int, quanta: Floats
+) -> Ints:
+    """Return the (groups, len(quanta), d) limbs that sum the weighted (n, d) points by group."""
+    limbs = np.zeros((groups, len(quanta), row_width(points.shape[1])), np.int64)
+    _add_rows(points, weights, group, quanta, limbs)
+    return limbs[:, :, : points.shape[1]]
+
+
+@kernel
+def _add_rows(points: Floats, weights: Floats, group: Ints, quanta: Floats, limbs: Ints) -> None:
+    """Add each of the (n, d) points, times its (n,) weight, to the limbs of its (n,) group."""
+    for row in range(len(points)):
+        add_row(limbs[group[row]], quanta, points, row, weights[row])
+
+
 def to_floats(limbs: Ints, quanta: Floats, divisor: Ints | None = None) -> Floats:
     """Return the (n, …) sums that the (n, len(quanta), …) limbs hold.
 

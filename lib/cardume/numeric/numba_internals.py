@@ -65,3 +65,10 @@ class _Cache:
 
 def _variant(signature: Any, context: Any) -> object:
     return numba.__version__, context.codegen().magic_tuple(), signature
+
+
+def has_feature(context: Any, name: str) -> bool:
+    """Return whether the code that is being generated may use this feature of the processor."""
+    with suppress(Exception):
+        return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
+    return False

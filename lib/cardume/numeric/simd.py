@@ -1,4 +1,4 @@
-"""SIMD vectors of 32 floats, as values that Numba kernels can compute with.
+"""SIMD vectors of 32 numbers, as values that Numba kernels can compute with.
 
 Numba vectorises loops only through memory. With these values, a kernel keeps its running sums in
 registers. LLVM maps them onto whatever vector unit the processor has.
@@ -26,7 +26,7 @@ _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 Lanes = Any  # in annotations: a vector of LANES floats
 
 
-class _Vector(types.Type):
+class Vector(types.Type):
     """The Numba type of a vector of LANES floats."""
 
     def __init__(self, dtype: Any) -> None:
@@ -34,11 +34,11 @@ class _Vector(types.Type):
         super().__init__(f"Lanes({dtype})")
 
 
-@register_model(_Vector)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    """Tells Numba to represent a `_Vector` as an LLVM vector."""
+    """Tells Numba to represent a `Vector` as an LLVM vector."""
 
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
@@ -46,7 +46,7 @@ class _VectorModel(models.PrimitiveModel):
 def _address(context: Any, builder: Any, array: Any, arguments: Any) -> Any:
     """Emit a vector pointer to the flat index `arguments[1]` of the array `arguments[0]`."""
     data = context.make_array(array)(context, builder, arguments[0]).data
-    pointer = context.get_value_type(_Vector(array.dtype)).as_pointer()
+    pointer = context.get_value_type(Vector(array.dtype)).as_pointer()
     return builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
 
 
@@ -57,7 +57,7 @@ def load(_typing: Any, array: Any, _start: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, array, arguments), align=1)
 
-    return _Vector(array.dtype)(array, types.intp), generate
+    return Vector(array.dtype)(array, types.intp), generate
 
 
 @intrinsic
@@ -67,7 +67,7 @@ def store(_typing: Any, array: Any, _start: Any, _values: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, array, arguments), align=1)
 
-    return types.void(array, types.intp, _Vector(array.dtype)), generate
+    return types.void(array, types.intp, Vector(array.dtype)), generate
 
 
 @intrinsic
@@ -108,7 +108,7 @@ def splat(_typing: Any, value: Any) -> Any:
         first = builder.insert_element(blank, arguments[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), LANES)(None))
 
-    return _Vector(value)(value), generate
+    return Vector(value)(value), generate
 
 
 @intrinsic
@@ -134,7 +134,7 @@ def root(_typing: Any, a: Any) -> Any:
     return a(a), generate
 
 
-def _call(builder: Any, name: str, vector: _Vector, arguments: Any) -> Any:
+def _call(builder: Any, name: str, vector: Vector, arguments: Any) -> Any:
     """Emit a call to the LLVM intrinsic of this name, for this type of vector."""
     kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
     name = f"llvm.{name}.v{LANES}f{vector.dtype.bitwidth}"
@@ -254,7 +254,7 @@ def _lane_by_lane(function: Callable[..., Any], build: Callable[..., Any]) -> No
 
     @overload(function, jit_options={"forceinline": True})
     def _on_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares it with the lambda
-        return (lambda a, b: apply(a, b)) if isinstance(a, _Vector) else None
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None
 
 
 def minimum(a: Lanes, b: Lanes) -> Lanes:

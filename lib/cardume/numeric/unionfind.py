@@ -19,7 +19,7 @@ _AHEAD = 16  # pairs, which is about as many as are joined while memory answers
 
 
 @intrinsic
-def _compare_and_swap(_typing: Any, array: Any, index: Any, expected: Any, new: Any) -> Any:
+def compare_and_swap(_typing: Any, array: Any, index: Any, expected: Any, new: Any) -> Any:
     """Atomically store `new` at `array[index]` if `expected` is there. Return whether it was."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -50,7 +50,7 @@ def union(parent: Ints, a: int, b: int) -> None:
     """Join the sets of `a` and `b` in the (n,) `parent`, atomically, under the smaller root."""
     while True:
         a, b = find(parent, a), find(parent, b)
-        if a == b or _compare_and_swap(parent, max(a, b), max(a, b), min(a, b)):
+        if a == b or compare_and_swap(parent, max(a, b), max(a, b), min(a, b)):
             return
 
 

@@ -1,6 +1,6 @@
-"""The options that add columns to the table of clusters."""
+"""The options that say more about each cluster."""
 
-from cardume.options.kinds import SWITCH, texts
+from cardume.options.kinds import SWITCH, texts, whole_number
 from cardume.options.option import Option
 
 AGGREGATE = Option(
@@ -11,4 +11,9 @@ AGGREGATE = Option(
 )
 OUTLINES = Option(
     "outlines", SWITCH, "add a polygon around each cluster to their table; for two features", False
+)
+REPRESENTATIVES = Option(
+    "representatives",
+    whole_number(1, 1_000),
+    "rank so many of each cluster's most central rows, and give each row its distance to the first",
 )

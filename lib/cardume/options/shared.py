@@ -105,3 +105,10 @@ RESOLUTION = Option(
     "the γ of modularity; a higher one gives more and smaller communities",
     1.0,
 )
+RECALL = Option(
+    "recall",
+    number(0.5, 1),
+    "search faster among many features, and find at least this share of the true neighbours, "
+    "such as 0.95; default: an exact search",
+    for_points=True,
+)

@@ -86,6 +86,6 @@ def _labelled_points(space: Space, clusters: Hashes, block: Block) -> LabelledPo
     """Return the block's points that are in the sorted `clusters`, labelled by their index there."""
     keys = keys_of(block)[0]
     labels = np.searchsorted(clusters, keys).clip(max=len(clusters) - 1).astype(np.int32)
-    labelled = LabelledPoints(space.embed(block.points), labels)
+    labelled = LabelledPoints(space.embed(block.compact_points), labels)
     inside = clusters[labels] == keys
     return labelled if inside.all() else labelled.take(np.flatnonzero(inside))

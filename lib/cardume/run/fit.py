@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from cardume.data.added import with_ranks
 from cardume.data.graph.checking import EdgeInput
 from cardume.data.places import settled
 from cardume.data.sources import EdgeSource, PointSource, Table
@@ -13,6 +14,7 @@ from cardume.engine.scope import cache_scope
 from cardume.methods.clustering import Clustering, FitContext
 from cardume.methods.spec import Method
 from cardume.numeric.arrays import Floats
+from cardume.options.clusters import REPRESENTATIVES
 from cardume.options.edges import (
     NO_EDGE_SETTINGS,
     EdgeSettings,
@@ -25,6 +27,7 @@ from cardume.progress import Timer
 from cardume.run.changes import match_clusters
 from cardume.run.groups.fit import fit_groups
 from cardume.run.previous import Previous
+from cardume.run.representatives import rank_rows
 from cardume.run.result import Result
 
 S = TypeVar("S", bound=MethodSettings)
@@ -44,14 +47,18 @@ class FitRequest(Generic[S]):
     previous: Previous | None = None  # whose numbers the clusters are to keep
     keep_model: bool = False  # if so, the fit also measures what a prediction needs to detect drift
     describe_clusters: bool = False  # whether the table of clusters will be read
+    representatives: int | None = None  # how many rows of each cluster to rank
 
     def __post_init__(self) -> None:
         has_edges = isinstance(self.source, EdgeSource)
         check_kind_of_input(has_edges, self.settings, self.edge_settings)
         if has_edges:
-            refuse_with_edges({PREVIOUS.name: self.previous})
+            refuse_with_edges(
+                {PREVIOUS.name: self.previous, REPRESENTATIVES.name: self.representatives}
+            )
         object.__setattr__(self, "settings", self.method.for_input(self.settings, has_edges))
         object.__setattr__(self, "on_invalid", ON_INVALID.check(self.on_invalid))
+        object.__setattr__(self, "representatives", REPRESENTATIVES.check(self.representatives))
 
 
 @contextmanager
@@ -74,6 +81,8 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
             found = method.fit_edges(edges, settings, context)
             table = found.table
         else:
+            if method.takes_sparse(settings):
+                source = source.keeping_sparse()
             table = read_points(source, request.on_invalid, timer, request.min_rows)
             if previous:
                 previous.check(table.layout)
@@ -84,8 +93,13 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
         if previous:
             with timer.phase("match", "matching the clusters with the previous ones"):
                 changes = match_clusters(previous, table.rows, found, settings.partitions)
+        if count := request.representatives:
+            with timer.phase("rank", "choosing each cluster's representatives"):
+                ranked = rank_rows(table, found, source, settings, count)
+            found = replace(found, labelled=ranked)
+        added = with_ranks(method.added, count)
         numbers = changes.numbers if changes else None
-        yield Result(method, table, found, method.added, timer, caches, numbers, changes)
+        yield Result(method, table, found, added, timer, caches, numbers, changes)
 
 
 def _fit_points(request: FitRequest[Any], table: Table, context: FitContext) -> Clustering:

@@ -134,7 +134,7 @@ class FittedModel:
                 }
             )
             is_grouped = time_and_keys.group_by and not method.knows_groups
-            model = (GroupedModel if is_grouped else method.model_type()).load(folder, description)
+            model = (GroupedModel.load if is_grouped else method.load_model)(folder, description)
             numbers = None
             if "next_number" in description:
                 of_positions = np.array(folder.read_table(_NUMBERS)["number"])

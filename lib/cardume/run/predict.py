@@ -78,7 +78,8 @@ def predict(request: PredictRequest, timer: Timer | None = None) -> Iterator[Res
     """Read the source and label it. What the run has cached is freed when the block ends."""
     timer, model, numbering = timer or Timer(), request.fitted.model, request.fitted.numbering
     with cache_scope() as caches:
-        table = read_points(request.source, request.on_invalid, timer, request.min_rows)
+        source = request.source.keeping_sparse() if model.is_sparse else request.source
+        table = read_points(source, request.on_invalid, timer, request.min_rows)
         with timer.phase("predict", "labelling the rows"):
             labelled = model.predict(table.rows, request.partitions)
         if request.describe_clusters and model.is_costly:

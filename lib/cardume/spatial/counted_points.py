@@ -47,7 +47,7 @@ class CountedPoints(NamedTuple):
         """Return each distinct point with its copies' total weight, or their greatest if `most`."""
         first, place, copies = distinct_by_hash(self.points)
         if len(self.units):
-            units = _combine_weights(self.units, place, len(first), most)
+            units = combine_weights(self.units, place, len(first), most)
         elif most:
             units = np.ones_like(copies)
         else:
@@ -66,7 +66,7 @@ def units_of(units: Ints, row: Index) -> int:
 
 
 @kernel
-def _combine_weights(units: Ints, place: Ints, places: int, most: bool) -> Ints:
+def combine_weights(units: Ints, place: Ints, places: int, most: bool) -> Ints:
     """Return the (places,) sums of the (n,) `units` by their (n,) `place`, or the maxima if `most`.
 
     A sum stops growing at MAX_UNITS.

@@ -74,6 +74,11 @@ class Search:
         sketcher = sketcher or fit_sketcher(offered, radius)
         return sketcher if sketcher and sketcher.cost < per_pair else None
 
+    @property
+    def cost_of_pair(self) -> float | None:
+        """Return the nanoseconds that a core takes for each pair, or None if trees skip most pairs."""
+        return self.sketcher.cost if self.sketcher else None
+
     @cached_property
     def screens(self) -> list[Screen]:
         """Return the screens, in the same order as `trees`, or an empty list if trees are to be used."""

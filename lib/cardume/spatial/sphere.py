@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cardume.errors import InputError
-from cardume.numeric.arrays import Flags, Floats
+from cardume.numeric.arrays import Flags, Floats, Values
 from cardume.numeric.jit import helper, kernel
 from cardume.numeric.parallel import over_ranges
 from cardume.quantities import EARTH_RADIUS
@@ -159,7 +159,7 @@ def to_box(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     return np.column_stack([low[:, 0], west]), np.column_stack([high[:, 0], east])
 
 
-def unit_rows(points: Floats) -> Floats:
+def unit_rows(points: Values) -> Floats:
     """Return the (n, d) rows scaled to length 1. A zero row stays zero."""
     units = np.zeros(points.shape)
     grain = 2**18 // points.shape[1] + 1
@@ -168,7 +168,7 @@ def unit_rows(points: Floats) -> Floats:
 
 
 @kernel
-def _unit_rows(points: Floats, units: Floats) -> None:
+def _unit_rows(points: Values, units: Floats) -> None:
     """Fill the zeroed (n, d) `units` with each row divided by its length.
 
     Dividing by the row's largest magnitude first gives v and 3v the same result.
@@ -179,6 +179,7 @@ def _unit_rows(points: Floats, units: Floats) -> None:
             largest = max(largest, abs(value))
         for axis in range(points.shape[1] if largest else 0):
             units[row, axis] = points[row, axis] / largest
+        for axis in range(points.shape[1] if largest else 0):  # apart, so that the others vectorise
             square += units[row, axis] ** 2
         for axis in range(points.shape[1] if largest else 0):
             units[row, axis] /= np.sqrt(square)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from cardume.data.arrow_blocks import array_lengths, join_batches
 from cardume.data.layout import Layout
+from cardume.data.sparse import LEAST_DIMENSIONS
 from cardume.data.validation import refuse_dimensions
 from cardume.io.read.fields import Fields
 
@@ -52,7 +53,8 @@ def _with_row_sizes(
 ) -> Iterator[tuple[pa.RecordBatch, Any]]:
     """Yield each batch with the bytes of each of its rows, or one number if all have as many.
 
-    A sparse or null vector counts at its dense size, from the first row that shows that size.
+    A sparse or null vector counts at its dense size, from the first row that shows that size,
+    unless it is to stay sparse.
     """
     dimensions = layout.dimensions if layout else 0
     for batch in batches:
@@ -65,7 +67,8 @@ def _with_row_sizes(
                 dense = np.where(is_known, 8 * longest, dense)
                 dimensions = longest
         if layout:
-            refuse_dimensions(dimensions, layout.metric)
+            refuse_dimensions(dimensions, layout.metric, layout.keeps_sparse)
+            dense = 1 if layout.keeps_sparse and dimensions >= LEAST_DIMENSIONS else dense
         yield batch, np.maximum(sum(map(_cell_sizes, batch.columns)), dense)
 
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import pyarrow as pa
 
+from cardume.data.arrow_types import is_vector
 from cardume.data.feature_values import find_spelling
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name, split_terms
@@ -179,6 +180,12 @@ class TableSource:
     def read(self, on_invalid: str) -> Table:
         """Read and validate the rows."""
         return self.table.read(self.layout, on_invalid)
+
+    def keeping_sparse(self) -> "TableSource":
+        """Leave MLlib's vectors sparse, if the features are such."""
+        kinds = [self.table.fields.schema.types[at] for at in self.layout.positions]
+        is_kept = self.layout.is_array and is_vector(kinds[0]) and not self.layout.keys
+        return replace(self, layout=replace(self.layout, keeps_sparse=is_kept))
 
     def without_other_columns(self) -> "TableSource":
         """Leave out the columns that the method does not read, for a run that returns no rows."""

@@ -9,8 +9,9 @@ from cardume.data.blocks import Block, InvalidRows, Join, Place, Rows
 from cardume.data.excerpts import copy_points
 from cardume.data.keys import KEY_COLUMNS
 from cardume.data.layout import Layout
+from cardume.data.sparse import is_worth_keeping, stored_values
 from cardume.data.tiling import random_rows
-from cardume.data.validation import refuse_invalid_rows
+from cardume.data.validation import refuse_dimensions, refuse_invalid_rows
 from cardume.engine.dataset import Dataset
 from cardume.engine.threads import ThreadDataset
 from cardume.errors import InputError
@@ -28,6 +29,7 @@ class BlockStatistics(NamedTuple):
     invalid_rows: list[InvalidRows]
     times_seen: dict[str, str]  # what the time column has shown of its spelling
     sample: Block | None = None  # of its points, from which tiles can be planned without a pass
+    stored: int = 0  # values, if the vectors may stay sparse
 
 
 def validate(
@@ -49,8 +51,16 @@ def validate(
     sample = (
         copy_points(block, random_rows(block.count, sampled)) if sampled and is_simple else None
     )
+    stored = stored_values(block.batch.column(layout.positions[0])) if layout.keeps_sparse else 0
     return BlockStatistics(
-        block.place, len(block), block.count, lengths, invalid_rows, block.times.seen, sample
+        block.place,
+        len(block),
+        block.count,
+        lengths,
+        invalid_rows,
+        block.times.seen,
+        sample,
+        stored,
     )
 
 
@@ -75,11 +85,25 @@ def rows_of(
     invalid = sum(stats.rows for stats in statistics) - valid
     others = bool(layout.weight) + bool(layout.time_parser) + KEY_COLUMNS * bool(layout.keys)
     size = 8 * valid * (layout.dimensions + others + 1)  # the last is for origins and labels
+    stored = sum(stats.stored for stats in statistics)
+    is_sparse = layout.keeps_sparse and is_worth_keeping(stored, valid + invalid, layout.dimensions)
+    refuse_dimensions(layout.dimensions, layout.metric, is_sparse)
+    if is_sparse:
+        size = 12 * stored + 8 * valid * (others + 2)
     distributed = not isinstance(blocks, ThreadDataset)
     sample = [stats.sample for stats in statistics if stats.sample is not None]
     whole_sample = sample if len(sample) == len(statistics) else []
     return Rows(
-        blocks, valid, invalid, layout.dimensions, size, slots, distributed, join, whole_sample
+        blocks,
+        valid,
+        invalid,
+        layout.dimensions,
+        size,
+        slots,
+        distributed,
+        join,
+        whole_sample,
+        is_sparse,
     )
 
 

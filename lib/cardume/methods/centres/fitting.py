@@ -71,7 +71,7 @@ def prepared(
         space = fit_space(rows, settings.distance, settings.scale)
     with open_weighted_points(
         rows,
-        lambda block: space.embed(block.points),
+        lambda block: space.embed(block.compact_points),
         settings.partitions,
         space.metric.axes(rows.dimensions),
     ) as all_points:

@@ -31,9 +31,8 @@ from cardume.numeric.arrays import Ints
 from cardume.numeric.jit import kernel
 from cardume.progress import Timer
 
-DRIVER_EDGES = (
-    12_000_000  # a change to this changes the labels of the graphs between the two values
-)
+# A change to this changes the labels of the graphs between the two values.
+DRIVER_EDGES = 12_000_000
 _LEAST_SHRINKING = 0.95  # the most groups, for each node, that are worth another level
 
 
@@ -42,12 +41,12 @@ def fit_communities(table: Table, settings: CommunitiesSettings, timer: Timer) -
     of_graph = NeighborGraphSettings.from_values(settings.values())
 
     def cluster(rows: Rows) -> LeafClustering:
-        graph, leaves = similarity_graph(rows, timer, of_graph)
+        graph, leaves, statistics = similarity_graph(rows, timer, of_graph)
         found = _cluster(graph, leaves, settings, timer, rows.slots)
         graph.shards.release()
-        return replace(found, statistics={"distributed": graph.is_distributed} | found.statistics)
+        return replace(found, statistics=statistics | found.statistics)
 
-    return on_driver_if_small(table.rows, settings.partitions, cluster)
+    return on_driver_if_small(table.rows, settings.partitions, cluster, recall=settings.recall)
 
 
 def communities_of_graph(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cardume.options.settings import MetricSettings, setting
-from cardume.options.shared import NEIGHBORS, RESOLUTION, SEED, UNWEIGHTED_EDGES
+from cardume.options.shared import NEIGHBORS, RECALL, RESOLUTION, SEED, UNWEIGHTED_EDGES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,4 +13,5 @@ class CommunitiesSettings(MetricSettings):
     resolution: float = setting(RESOLUTION)
     neighbors: int = setting(NEIGHBORS)
     unweighted: bool = setting(UNWEIGHTED_EDGES)
+    recall: float | None = setting(RECALL)
     seed: int = setting(SEED)

@@ -11,7 +11,7 @@ from cardume.methods.clustering import Clustering
 from cardume.methods.dbscan.cores import keep_cores
 from cardume.methods.dbscan.model import CoreModel
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
-from cardume.methods.dbscan.table import dbscan_table, measure_table
+from cardume.methods.dbscan.table import dbscan_table, measure_stats, measure_table
 from cardume.numeric.arrays import Floats
 from cardume.progress import Timer
 from cardume.spatial.counted_points import CountedPoints
@@ -23,7 +23,8 @@ class DBSCANClustering(Clustering):
 
     neighbourhood: Neighbourhood
     shares: Floats  # each cluster's share of the valid rows
-    pages: Callable[[], Iterable[ClusterStats]]  # all clusters in order, in at least one page
+    # All clusters in order, in at least one page, if the tiles have measured them.
+    pages: Callable[[], Iterable[ClusterStats]] | None
     sample: CountedPoints  # the plan's sample; empty if it needed none
 
     def model(self) -> CoreModel:
@@ -31,8 +32,14 @@ class DBSCANClustering(Clustering):
         cores, count = keep_cores(self.labelled, self.neighbourhood)
         return CoreModel(self.neighbourhood, cores, count, self.shares)
 
+    def stats(self, table: Table) -> ClusterStats:
+        """Return the sizes and centres of all clusters at once."""
+        if self.pages:
+            return ClusterStats.stack(list(self.pages()))
+        return measure_stats(self.neighbourhood, table, self.labelled, self.count)
+
     def cluster_pages(self, table: Table, timer: Timer) -> Iterator[pa.Table]:
-        if not self.neighbourhood.with_extents:
+        if not (self.pages and self.neighbourhood.with_extents):
             yield measure_table(self.neighbourhood, table, self.labelled, self.count)[0]
             return
         first = 0

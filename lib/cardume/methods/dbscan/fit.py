@@ -9,9 +9,10 @@ Two cases need more. A *hotspot* is a region so dense that all its rows are core
 cluster. They would overload a tile, so they skip the shuffle and are labelled in their input blocks
 (`hotspots.py`). Where halos would cover nearly everything, as in many dimensions, each task compares
 two tiles without halos instead (`pairs.py`).
+
+Given a recall, many features are clustered another way (`approximate.py`).
 """
 
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -21,7 +22,9 @@ from cardume.data.layout import Layout
 from cardume.data.sources import Table
 from cardume.engine.dataset import MAX_KEY, Dataset, Shuffle
 from cardume.errors import confirm_count
+from cardume.methods.approximate.choice import exact_statistics, is_approximate, warn_if_slow
 from cardume.methods.clustering import FitContext
+from cardume.methods.dbscan.approximate import cluster_approximately
 from cardume.methods.dbscan.clustering import DBSCANClustering
 from cardume.methods.dbscan.merge import Merged, find_links, merge_across_borders
 from cardume.methods.dbscan.neighbourhood import Neighbourhood
@@ -41,8 +44,15 @@ from cardume.methods.gather import on_driver_if_small
 
 def fit_dbscan(table: Table, settings: DBSCANSettings, context: FitContext) -> DBSCANClustering:
     """Cluster the table's rows, at the driver if they are few."""
-    cluster = partial(cluster_in_tiles, layout=table.layout, settings=settings, context=context)
-    return on_driver_if_small(table.rows, settings.partitions, cluster)
+    layout, recall, partitions = table.layout, settings.recall, settings.partitions
+
+    def cluster(rows: Rows) -> DBSCANClustering:
+        if not (recall and is_approximate(rows, settings.distance, recall)):
+            return cluster_in_tiles(rows, layout, settings, context)
+        neighbourhood = Neighbourhood.fit(rows, layout, settings, settings.eps)
+        return cluster_approximately(rows, layout, neighbourhood, recall, partitions, context.timer)
+
+    return on_driver_if_small(table.rows, partitions, cluster, recall=recall)
 
 
 def cluster_in_tiles(
@@ -54,6 +64,8 @@ def cluster_in_tiles(
         neighbourhood = Neighbourhood.fit(
             rows, layout, settings, settings.eps, with_extents=context.describe_clusters
         )
+        metric, radius = neighbourhood.space.metric, neighbourhood.radius
+        warn_if_slow(rows, metric, neighbourhood.locate, radius, settings.min_points, scans=0.5)
         plan = make_plan(rows, neighbourhood, settings.partitions)
 
     with timer.phase("cluster", f"clustering {plan.purpose}"):
@@ -83,7 +95,9 @@ def cluster_in_tiles(
     return DBSCANClustering(
         labelled=labelled,
         count=len(numbering.sizes),
-        statistics={"noise": noise} | _division_of_work(plan, merged),
+        statistics={"noise": noise}
+        | exact_statistics(settings.recall)
+        | _division_of_work(plan, merged),
         neighbourhood=neighbourhood,
         shares=numbering.sizes / max(rows.count, 1),
         pages=numbering.pages,

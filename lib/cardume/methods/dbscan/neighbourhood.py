@@ -104,7 +104,7 @@ class Neighbourhood:
 
     def locate(self, block: Block) -> CountedPoints:
         """Return the block's counted points: the embedded features, then the time and key columns."""
-        columns = [self.space.embed(block.points)]
+        columns = [self.space.embed(block.compact_points)]
         if self._can_lose_direction:  # a row scaled to zero is at a right angle to all others
             columns.append((~columns[0].any(axis=1, keepdims=True)).astype(float))
         if block.time_and_keys is not None:

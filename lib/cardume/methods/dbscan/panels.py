@@ -32,7 +32,7 @@ def dbscan_panels(view: ReportView) -> Iterator[Panel]:
     """Yield the k-distance curve, if it was measured, and the tiles, if there were several."""
     if view.measured is not None and np.isfinite(view.measured).any():
         yield _k_distances(view.summary["parameters"], view.measured)
-    if len(tiles := view.summary["tiles"]) > 1:
+    if len(tiles := view.summary.get("tiles", ())) > 1:
         yield _tiles(tiles, view.summary["crowd_rows"])
 
 

@@ -8,7 +8,7 @@ from cardume import quantities
 from cardume.options.kinds import number, whole_number, with_unit
 from cardume.options.option import Kind, Option
 from cardume.options.settings import MetricSettings, setting
-from cardume.options.shared import EPS, SEED
+from cardume.options.shared import EPS, RECALL, SEED
 
 MAX_TRIED = 50
 MIN_POINTS = Option(
@@ -56,6 +56,7 @@ class DBSCANSettings(DensitySettings):
     """The settings of DBSCAN."""
 
     eps: float | str = setting(EPS)
+    recall: float | None = setting(RECALL)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,13 +20,19 @@ def measure_table(
 ) -> tuple[pa.Table, int]:
     """Return the table of `count` clusters from a pass over the rows, and how many rows are noise."""
     neighbourhood = replace(neighbourhood, with_extents=True)
+    stats = measure_stats(neighbourhood, table, labelled, count)
+    return dbscan_table(neighbourhood, table, stats), table.rows.count - int(stats.rows.sum())
+
+
+def measure_stats(
+    neighbourhood: Neighbourhood, table: Table, labelled: Dataset[LabelledBlock], count: int
+) -> ClusterStats:
+    """Return the statistics of `count` clusters, from a pass over the rows."""
 
     def of_block(block: Block, labels: Ints, count: int) -> ClusterStats:
         return neighbourhood.describe(block, neighbourhood.locate(block).points, labels, count)
 
-    stats = measure_clusters(labelled, count, table.layout, of_block)
-    noise = table.rows.count - int(stats.rows.sum())
-    return dbscan_table(neighbourhood, table, stats), noise
+    return measure_clusters(labelled, count, table.layout, of_block)
 
 
 def dbscan_table(

@@ -1,10 +1,12 @@
-"""Exact HDBSCAN (Campello, Moulavi and Sander 2013).
+"""HDBSCAN (Campello, Moulavi and Sander 2013).
 
 A row's *core distance* is the radius that holds `min_points` rows. The mutual reachability distance
 of two rows is the greatest of their distance and their two core distances. The minimum spanning tree
 under that distance is found tile by tile. Cutting it at any eps gives DBSCAN's clusters without their
 border points. The driver condenses the tree to the clusters of at least `min_cluster_size` rows, and
 keeps the most stable: those whose rows stay in them over the widest range of densities.
+
+All is exact, unless a recall is given (`approximate.py`).
 """
 
 from collections.abc import Callable
@@ -17,8 +19,10 @@ import numpy as np
 from cardume.data.blocks import Rows
 from cardume.data.sources import Table
 from cardume.errors import TooFewPoints
+from cardume.methods.approximate.choice import exact_statistics, is_approximate, warn_if_slow
 from cardume.methods.clustering import FitContext
 from cardume.methods.gather import on_driver_if_small
+from cardume.methods.hdbscan.approximate import approximate_spanning_tree
 from cardume.methods.hdbscan.condensed import condense, largest_branches, peak_densities
 from cardume.methods.hdbscan.model import DensityModel, refuse_large_model
 from cardume.methods.hdbscan.selection import select
@@ -26,8 +30,11 @@ from cardume.methods.hdbscan.settings import HDBSCANSettings
 from cardume.methods.trees.clustering import LeafClustering
 from cardume.methods.trees.leaves import number_by_size
 from cardume.methods.trees.tiled import build_spanning_tree, space_to_span
+from cardume.methods.trees.tiles import plan_tiles
 from cardume.progress import Timer
 from cardume.spelling import spell
+
+_EXACT_SCANS = 2.5  # of all pairs, for the core distances and the rounds of the spanning tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +52,9 @@ def fit_hdbscan(table: Table, settings: HDBSCANSettings, context: FitContext) ->
     if context.keep_model:
         refuse_large_model(table.rows.count, settings.distance.axes(table.rows.dimensions))
     cluster = partial(_cluster, settings=settings, timer=context.timer)
-    return on_driver_if_small(table.rows, settings.partitions, cluster, spans=True)
+    return on_driver_if_small(
+        table.rows, settings.partitions, cluster, spans=True, recall=settings.recall
+    )
 
 
 def _cluster(rows: Rows, settings: HDBSCANSettings, timer: Timer) -> HDBSCANClustering:
@@ -57,9 +66,15 @@ def _cluster(rows: Rows, settings: HDBSCANSettings, timer: Timer) -> HDBSCANClus
         raise TooFewPoints(
             f"the input has {rows.count:,} valid rows, fewer than {spell('min_points', min_points)}"
         )
-    leaves, ends, lengths, core_distances, statistics, gather_points = build_spanning_tree(
-        rows, timer, space, min_points, settings.partitions
-    )
+    recall, partitions = settings.recall, settings.partitions
+    if recall and is_approximate(rows, space.metric, recall):
+        spanned = approximate_spanning_tree(rows, timer, space, min_points, recall, partitions)
+    else:
+        plan = plan_tiles(rows, space, min_points, partitions=1)
+        warn_if_slow(rows, space.metric, plan.locate, plan.radius, min_points, _EXACT_SCANS)
+        spanned = build_spanning_tree(rows, timer, space, min_points, partitions)
+    leaves, ends, lengths, core_distances, statistics, gather_points = spanned
+    statistics = exact_statistics(recall) | statistics
 
     with timer.phase("condense", "choosing the most stable clusters"):
         tree, unit = condense(ends, lengths, leaves.copies, core_distances, min_size)

@@ -6,7 +6,7 @@ from cardume import quantities
 from cardume.options.kinds import SWITCH, number, one_of, whole_number, with_unit
 from cardume.options.option import Option
 from cardume.options.settings import MetricSettings, setting
-from cardume.options.shared import EPS
+from cardume.options.shared import EPS, RECALL
 
 MIN_CLUSTER_SIZE = Option("min_cluster_size", whole_number(2), "the fewest rows in a cluster", 5)
 CORE_POINTS = Option(
@@ -44,6 +44,7 @@ class HDBSCANSettings(MetricSettings):
     selection: str = setting(SELECTION)
     selection_eps: float | str | None = setting(SELECTION_EPS)
     allow_single_cluster: bool = setting(ALLOW_SINGLE_CLUSTER)
+    recall: float | None = setting(RECALL)
 
     @property
     def selection_length(self) -> float:

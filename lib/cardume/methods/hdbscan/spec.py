@@ -28,7 +28,7 @@ class HDBSCANMethod(Method[HDBSCANSettings]):
     added: ClassVar = CLUSTER_COLUMN | {"probability": AddedColumn("float64")}
     inputs = (GROUP_BY,)
     has_model = True
-    pooled: ClassVar = {"noise": "sum"}
+    pooled: ClassVar = {"noise": "sum", "recall": "min"}
 
     def fit(self, table: Table, settings: HDBSCANSettings, context: FitContext) -> Clustering:
         from cardume.methods.hdbscan.fit import fit_hdbscan

@@ -49,7 +49,7 @@ def link(
         init="kmeans++", max_iter=_MICRO_ITERATIONS, metric=metric, seed=settings.seed
     )
     with open_weighted_points(
-        rows, lambda block: space.embed(block.points), settings.partitions
+        rows, lambda block: space.embed(block.compact_points), settings.partitions
     ) as all_points:
         if settings.linkage == "divisive":
             with timer.phase("divide", "splitting the highest cluster in turn"):
@@ -112,7 +112,7 @@ def _gather(
 
 def _label(space: Space, leaf_of: LeafOf, columns: dict[str, Any], block: Block) -> LabelledBlock:
     """Label the block's rows from columns that have a value for each leaf."""
-    leaves = leaf_of(space.embed(block.points))
+    leaves = leaf_of(space.embed(block.compact_points))
     if (leaves < 0).any():
         raise CardumeError(INPUT_CHANGED)
     return LabelledBlock(block, {name: values[leaves] for name, values in columns.items()})

@@ -72,7 +72,7 @@ def find_medoids(rows: Rows, settings: KMedoidsSettings, context: FitContext) ->
         features = solution.medoids
         if not space.keeps_features:
             lookup = PointLookup(
-                solution.medoids, lambda block: CountedPoints(space.embed(block.points))
+                solution.medoids, lambda block: CountedPoints(space.embed(block.compact_points))
             )
             features = lookup.features(rows.blocks)
         model = MedoidModel(space, solution.medoids, solution.rows / solution.rows.sum(), features)

@@ -1,1 +1,1 @@
-"""The exact neighbour graph of points. Start at `fit.py`."""
+"""The neighbour graph of points. Start at `fit.py`."""

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,23 +19,28 @@ from cardume.data.scaling import fit_space
 from cardume.data.tiling import tasks_for, tiles_needed
 from cardume.engine.dataset import DRIVER, Dataset
 from cardume.errors import InputError, confirm_count
+from cardume.methods.approximate.choice import exact_statistics, is_approximate, warn_if_slow
+from cardume.methods.approximate.search import open_search
+from cardume.methods.neighbor_graph.approximate import (
+    one_node_each,
+    search_cells,
+    tagged_nodes,
+    wanted_by,
+)
 from cardume.methods.neighbor_graph.search import Found, Places, Query, search_tiles
 from cardume.methods.neighbor_graph.settings import NeighborGraphSettings
 from cardume.methods.trees.leaves import Leaves
+from cardume.methods.trees.numbering import number_leaves
 from cardume.methods.trees.tiles import (
     DistinctTile,
-    TileColumns,
     TreePlan,
     distinct_tiles,
-    label_leaves,
     plan_tiles,
 )
 from cardume.methods.trees.unit import in_own_unit
 from cardume.numeric.arrays import Floats, Ints
-from cardume.numeric.hashing import hash_rows
 from cardume.numeric.jit import lean_kernel
 from cardume.numeric.parallel import over_ranges
-from cardume.numeric.sorting import lexicographic_order
 from cardume.progress import Timer
 from cardume.spelling import spell
 
@@ -61,6 +66,16 @@ class Neighbours(NamedTuple):
     edges: int
     isolated: int
     scales: Floats  # of each node; NaN if it has no point
+    statistics: dict[str, Any]  # of the search
+
+
+class _Search(NamedTuple):
+    """A search whose results are not yet computed."""
+
+    found: Dataset[tuple[Found, Floats]]  # with the scales of the nodes
+    query: Query
+    statistics: dict[str, Any]
+    leaves: Leaves | None = None  # if they are the nodes
 
 
 def neighbour_graph(
@@ -71,14 +86,14 @@ def neighbour_graph(
     `node_of` gives each of a block's points its own number, below the count of all rows.
     """
     nodes = rows.count + rows.invalid
+    plan = _plan(rows, settings)
+    query = Query(min(settings.neighbors, rows.count - 1), scale_rank(rows.count))
+    if settings.kind in ("epsilon", "complete"):
+        radius = plan.space.to_radius(settings.distance.parse_length(settings.eps))
+        query = Query(0, query.scale_rank, radius)
     with timer.phase("search", f"finding the neighbours of {rows.count:,} rows"):
-        plan, tiles = _tiled(rows, settings, node_of)
-        query = Query(min(settings.neighbors, rows.count - 1), scale_rank(rows.count))
-        if settings.kind in ("epsilon", "complete"):
-            radius = plan.space.to_radius(settings.distance.parse_length(settings.eps))
-            query = Query(0, query.scale_rank, radius)
-        places = tiles.flat_map(_with_members)
-        arcs, scales, degrees = _searched(rows, plan, places, query, nodes)
+        search = _search(rows, settings, plan, query, node_of)
+        arcs, scales, degrees = _searched(rows, plan, search.found, nodes)
         confirm_count("rows", rows.count, int(np.count_nonzero(~np.isnan(scales))))
         if settings.kind == "mutual-knn":
             merging = Merging("mutual", are_distances=True)
@@ -94,29 +109,27 @@ def neighbour_graph(
             alone = Arcs(isolated, np.full_like(isolated, -1), np.zeros(len(isolated)))
             arcs = arcs.union(arcs.parallelize([alone]))
         links = arcs.map(partial(_links, scales, settings.unweighted))
-    return Neighbours(links, int(degrees.sum()) // times_counted, len(isolated), scales)
+    edges = int(degrees.sum()) // times_counted
+    return Neighbours(links, edges, len(isolated), scales, search.statistics)
 
 
 def similarity_graph(
     rows: Rows, timer: Timer, settings: NeighborGraphSettings
-) -> tuple[Graph, Leaves]:
-    """Return the graph that joins each distinct point to its nearest, and its nodes as leaves."""
+) -> tuple[Graph, Leaves, dict[str, Any]]:
+    """Return the graph that joins each distinct point to its nearest, its leaves, and statistics."""
+    plan = _plan(rows, settings)
     with timer.phase("search", f"finding the neighbours of {rows.count:,} rows"):
-        plan, tiles = _tiled(rows, settings)
-        tiles = tiles.cache()
-        leaves, numbers = _numbered(rows, tiles)
-        confirm_count("rows", rows.count, int(leaves.copies.sum()))
+        search = _search(rows, settings, plan, Query(settings.neighbors, scale_rank(rows.count)))
+        leaves = cast(Leaves, search.leaves)
         nodes = len(leaves.copies)
-        places = tiles.with_values(attrgetter("number"), numbers).flat_map(_one_member_each)
-        query = Query(min(settings.neighbors, nodes - 1), scale_rank(rows.count))
-        arcs, scales, _ = _searched(rows, plan, places, query, nodes)
+        arcs, scales, _ = _searched(rows, plan, search.found, nodes)
         weigh = partial(_links, scales, settings.unweighted)
         arcs = arcs.map(lambda piece: piece._replace(weights=weigh(piece).similarities))
         merging = Merging("mean", are_distances=False)
-        count = nodes * query.neighbors
+        count = nodes * search.query.neighbors
         graph = assemble(arcs, count, nodes, merging, rows.slots, settings.partitions)
         arcs.release()
-    return graph, leaves
+    return graph, leaves, {"distributed": graph.is_distributed} | search.statistics
 
 
 def scale_rank(rows: int) -> int:
@@ -144,10 +157,8 @@ def refuse_size(rows: Rows, settings: NeighborGraphSettings) -> None:
         )
 
 
-def _tiled(
-    rows: Rows, settings: NeighborGraphSettings, node_of: Callable[[Block], Ints] | None = None
-) -> tuple[TreePlan, Dataset[DistinctTile]]:
-    """Plan the tiles, and find each one's distinct points, and its rows' nodes if they have any."""
+def _plan(rows: Rows, settings: NeighborGraphSettings) -> TreePlan:
+    """Measure the space, and plan its tiles."""
     refuse_size(rows, settings)
     partitions = settings.partitions
     if rows.distributed and not partitions:  # a tile must hold its edges too
@@ -156,41 +167,39 @@ def _tiled(
     space = fit_space(rows, settings.distance, settings.scale)
     if settings.kind == "knn":  # its nodes may be numbered by their hashes
         space = in_own_unit(space, rows)
-    plan = plan_tiles(rows, space, 1, partitions)
-    return plan, distinct_tiles(rows, plan, node_of)
+    return plan_tiles(rows, space, 1, partitions)
 
 
-def _numbered(rows: Rows, tiles: Dataset[DistinctTile]) -> tuple[Leaves, dict[int, Ints]]:
-    """Number the distinct points, and return them as leaves, with the node numbers of each tile.
+def _search(
+    rows: Rows,
+    settings: NeighborGraphSettings,
+    plan: TreePlan,
+    query: Query,
+    node_of: Callable[[Block], Ints] | None = None,
+) -> _Search:
+    """Prepare the search. Without `node_of`, the nodes are the distinct points."""
+    recall = settings.recall
+    if recall and is_approximate(rows, settings.distance, recall) and settings.kind != "complete":
+        wanted = wanted_by(query, plan.radius)
+        cells = open_search(
+            rows, plan, wanted, recall, settings.partitions, query.places - 1, node_of
+        )
+        everyone = tagged_nodes(cells.points) if node_of else one_node_each(cells.points.count)
+        query = query.among(len(everyone.members))
+        found = search_cells(cells, everyone, query, plan.radius)
+        return _Search(found, query, cells.statistics, cells.points.leaves)
 
-    They are ordered by their first coordinate, which keeps neighbours near in memory.
-    """
-    reports = tiles.map(
-        lambda tile: (tile.number, tile.points[:, 0].copy(), hash_rows(tile.points), tile.copies)
-    ).collect(24 * rows.count)
-    tile_numbers, first_coordinates, keys, copies = zip(*reports, strict=True)
-    order = lexicographic_order(
-        np.column_stack([np.concatenate(first_coordinates), np.concatenate(keys)])
-    )
-    number = np.empty(len(order), np.int32)
-    number[order] = np.arange(len(order))
-    numbers = dict(
-        zip(tile_numbers, np.split(number, np.cumsum(list(map(len, keys)))[:-1]), strict=True)
-    )
-    checksums = {
-        tile_number: int(own.sum()) for tile_number, own in zip(tile_numbers, keys, strict=True)
-    }
-
-    def label(columns: dict[str, Any]) -> Any:
-        by_tile = {
-            tile: TileColumns(
-                checksums[tile], {name: of_all[own] for name, of_all in columns.items()}
-            )
-            for tile, own in numbers.items()
-        }
-        return label_leaves(rows, tiles, by_tile)
-
-    return Leaves(np.concatenate(copies)[order], np.concatenate(keys)[order], label), numbers
+    warn_if_slow(rows, settings.distance, plan.locate, plan.radius, query.places)
+    tiles, leaves = distinct_tiles(rows, plan, node_of), None
+    if node_of:
+        places = tiles.flat_map(_with_members)
+    else:
+        tiles = tiles.cache()
+        leaves, numbers = number_leaves(rows, tiles)
+        places = tiles.with_values(attrgetter("number"), numbers).flat_map(_one_member_each)
+        query = query.among(len(leaves.copies))
+    found = search_tiles(places, plan, query, tasks_for(rows, plan.partition.tiles, copies=4))
+    return _Search(found, query, exact_statistics(recall), leaves)
 
 
 def _with_members(tile: DistinctTile) -> Iterator[tuple[int, Places]]:
@@ -212,8 +221,7 @@ def _one_member_each(pair: tuple[DistinctTile, Any]) -> Iterator[tuple[int, Plac
 def _searched(
     rows: Rows,
     plan: TreePlan,
-    places: Dataset[tuple[int, Places]],
-    query: Query,
+    found: Dataset[tuple[Found, Floats]],
     nodes: int,
 ) -> tuple[Dataset[Arcs], Floats, Ints]:
     """Return the arcs with distances under the metric, and each node's scale and out-degree."""
@@ -227,8 +235,7 @@ def _searched(
         return arcs._replace(weights=plan.space.to_distances(arcs.weights))
 
     rows_are_distributed = rows.distributed
-    tasks = tasks_for(rows, plan.partition.tiles, copies=4)
-    cached, reports = search_tiles(places, plan, query, tasks).cache_and_emit(report)
+    cached, reports = found.cache_and_emit(report)
     scales = np.full(nodes, np.nan)
     degrees = np.zeros(nodes, np.int32)
     for own, own_scales, own_degrees in reports.collect():

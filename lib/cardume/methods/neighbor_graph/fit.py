@@ -1,11 +1,12 @@
-"""The exact neighbour graph of a table's rows, as an edge list that names them by their ids.
+"""The neighbour graph of a table's rows, as an edge list that names them by their ids.
 
 Each row is a node. A `knn` graph has a directed edge from each node to its `neighbors` nearest nodes,
 and `mutual-knn` keeps the pairs that choose each other. An `epsilon` graph joins all pairs within eps,
 and a `complete` graph joins all pairs.
 
 Space is cut into boxes, the *tiles*. Each tile fetches from the others the points that may be
-neighbours of its own, and then searches alone (`search.py`). An edge of length d between the nodes
+neighbours of its own, and then searches alone (`search.py`); or given a recall, points search their
+nearest cells (`approximate.py`). An edge of length d between the nodes
 a and b gets the similarity exp(−d² / (σa·σb)), where a node's *local scale* σ is the distance to
 one of its nearest distinct points (`build.py`).
 """
@@ -74,6 +75,7 @@ def fit_neighbor_graph(
         "isolated": found.isolated,
         "invalid_points": rows.invalid,
         "scale_rank": scale_rank(rows.count),
+        **found.statistics,
     }
     return EdgeRows(
         labelled=labelled,

@@ -76,6 +76,10 @@ class Query(NamedTuple):
         """Return how many nearest places each place must know, itself included."""
         return max(self.neighbors, self.scale_rank) + 1
 
+    def among(self, nodes: int) -> "Query":
+        """Return the query for no more neighbours than so many nodes have."""
+        return self._replace(neighbors=min(self.neighbors, nodes - 1))
+
 
 class Found(NamedTuple):
     """The neighbours of one tile's places. They take less than half the bytes of their arcs."""
@@ -85,6 +89,7 @@ class Found(NamedTuple):
     list_starts: Ints  # the neighbours of places[i] are near[list_starts[i]:list_starts[i + 1]]
     near: Ints
     degrees: Ints  # of each member of places[i]
+    lengths: Floats = np.empty(0)  # to each of `near`; if empty, they are measured on `known`
 
     @property
     def nodes(self) -> Ints:
@@ -106,12 +111,11 @@ class Found(NamedTuple):
         first_arc[order] = np.cumsum(counts[order]) - counts[order]
         total = int(counts.sum())
         arcs = Arcs(np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total))
-        known, places, list_starts, near, degrees = self
+        known, places, list_starts, near, degrees, lengths = self
 
         def of_range(a: int, b: int) -> None:
-            _to_arcs(
-                known, places[a:b], list_starts[a:], near, degrees[a:b], radius, first_arc, arcs
-            )
+            own = Found(known, places[a:b], list_starts[a:], near, degrees[a:b], lengths)
+            _to_arcs(own, radius, first_arc, arcs)
 
         over_ranges(len(places), of_range, 1024)
         return arcs
@@ -212,15 +216,16 @@ def _within(own: Places, known: Places, radius: Radius) -> tuple[Ints, Ints, Int
     # A low estimate from a sample refuses a hopeless radius before the full count is paid for.
     step = len(own.points) // _ESTIMATE_SAMPLE + 1
     sample = build_tree(own.points[::step].copy(), radius)
-    _refuse_many(weigh_slots(sample, tree, known.copies, radius, 2**31).sum() * step / 4)
+    refuse_many(weigh_slots(sample, tree, known.copies, radius, 2**31).sum() * step / 4)
     degrees = weigh_slots(asking, tree, known.copies, radius, 2**31) - 1
-    _refuse_many(float(degrees @ own.copies[asking.order]))
+    refuse_many(float(degrees @ own.copies[asking.order]))
     list_starts, slots = slots_within(asking, tree, radius)
     near = tree.order.astype(np.int32)[slots]
     return asking.order.astype(np.int32), list_starts, near, degrees.astype(np.int32)
 
 
-def _refuse_many(arcs: float) -> None:
+def refuse_many(arcs: float) -> None:
+    """Raise if one tile has more arcs than its task can hold."""
     if arcs > 2 * MAX_TILE_EDGES:
         raise InputError(
             f"a tile has more than {MAX_TILE_EDGES:,} edges; "
@@ -229,23 +234,13 @@ def _refuse_many(arcs: float) -> None:
 
 
 @kernel
-def _to_arcs(
-    known: Places,
-    places: Ints,
-    list_starts: Ints,
-    near: Ints,
-    degrees: Ints,
-    radius: Radius,
-    first_arc: Ints,
-    arcs: Arcs,
-) -> None:
-    """Write the arcs of every member of the (m,) `places` into `arcs`.
+def _to_arcs(found: Found, radius: Radius, first_arc: Ints, arcs: Arcs) -> None:
+    """Write the arcs of every member of the found places into `arcs`.
 
-    The neighbours of `places[i]` are `near[list_starts[i]:list_starts[i + 1]]`, as indices into
-    `known`. Each member takes their members in order, skipping itself, until it has `degrees[i]`
-    arcs. They are written from `first_arc[member]` on, so threads never write the same entry.
+    Each member takes the members of its place's neighbours in order, skipping itself, until it has its
+    degree. They are written from `first_arc[member]` on, so threads never write the same entry.
     """
-    points, starts, members = known
+    (points, starts, members), places, list_starts, near, degrees, lengths = found
     for at, place in enumerate(places):
         upcoming = first_arc[starts[places[min(at + _AHEAD, len(places) - 1)]]]
         for step in range(0, 16, 8):
@@ -257,8 +252,11 @@ def _to_arcs(
             stop = first_arc[own] + degrees[at]
             for entry in range(list_starts[at], list_starts[at + 1]):
                 other = near[entry]
-                score = score_between(points[place], points[other], radius)
-                distance = distance_of(score, radius.norm)
+                if len(lengths):
+                    distance = lengths[entry]
+                else:
+                    score = score_between(points[place], points[other], radius)
+                    distance = distance_of(score, radius.norm)
                 # One member more than is needed, as the node itself may be among them.
                 end = min(starts[other + 1], starts[other] + stop - arc + 1)
                 for member in range(starts[other], end):

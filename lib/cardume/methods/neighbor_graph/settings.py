@@ -6,7 +6,7 @@ from cardume.errors import InputError
 from cardume.options.kinds import one_of
 from cardume.options.option import Option
 from cardume.options.settings import MetricSettings, setting
-from cardume.options.shared import EPS, NEIGHBORS, UNWEIGHTED_EDGES
+from cardume.options.shared import EPS, NEIGHBORS, RECALL, UNWEIGHTED_EDGES
 from cardume.spelling import spell
 
 KIND = Option(
@@ -30,6 +30,7 @@ class NeighborGraphSettings(MetricSettings):
     neighbors: int = setting(NEIGHBORS)
     eps: float | str | None = setting(GRAPH_EPS)
     unweighted: bool = setting(UNWEIGHTED_EDGES)
+    recall: float | None = setting(RECALL)
 
     def check(self) -> None:
         if (self.kind == "epsilon") != (self.eps is not None):

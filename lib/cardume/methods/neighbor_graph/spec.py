@@ -21,7 +21,7 @@ class NeighborGraphMethod(Method[NeighborGraphSettings]):
 
     name = "graph"
     title = "Neighbour graph"
-    purpose = "the exact neighbour graph of points, as an edge list"
+    purpose = "the neighbour graph of points, as an edge list"
     settings_type = NeighborGraphSettings
     added: ClassVar = {}
     inputs = (ID,)

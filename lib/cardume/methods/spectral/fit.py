@@ -39,14 +39,14 @@ def fit_spectral(table: Table, settings: SpectralSettings, context: FitContext) 
     of_graph = NeighborGraphSettings.from_values(settings.values())
 
     def cluster(rows: Rows) -> LeafClustering:
-        graph, leaves = similarity_graph(rows, context.timer, of_graph)
+        graph, leaves, statistics = similarity_graph(rows, context.timer, of_graph)
         found = _cluster(graph, leaves, Positions(rows, leaves, settings), settings, context.timer)
-        statistics = {"distributed": graph.is_distributed} | found.statistics
+        statistics |= found.statistics
         statistics["edges_between"] = edges_between(graph, found.labels)
         graph.shards.release()
         return replace(found, statistics=statistics)
 
-    return on_driver_if_small(table.rows, settings.partitions, cluster)
+    return on_driver_if_small(table.rows, settings.partitions, cluster, recall=settings.recall)
 
 
 def spectral_of_graph(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cardume.options.kinds import number, one_of, whole_number
 from cardume.options.option import Kind, Option
 from cardume.options.settings import MetricSettings, setting
-from cardume.options.shared import NEIGHBORS, SEED, UNWEIGHTED_EDGES
+from cardume.options.shared import NEIGHBORS, RECALL, SEED, UNWEIGHTED_EDGES
 
 SPECTRAL_K = Option(
     "k",
@@ -42,6 +42,7 @@ class SpectralSettings(MetricSettings):
     regularization: float | None = setting(REGULARIZATION)
     neighbors: int = setting(NEIGHBORS)
     unweighted: bool = setting(UNWEIGHTED_EDGES)
+    recall: float | None = setting(RECALL)
     seed: int = setting(SEED)
 
 

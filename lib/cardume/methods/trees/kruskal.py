@@ -9,11 +9,11 @@ from cardume.numeric.unionfind import find
 from cardume.spatial.spanning import Edges
 
 
-def kruskal(candidates: list[Edges], keys: Hashes, leaves: int) -> Edges:
+def kruskal(candidates: list[Edges], keys: Hashes, leaves: int, is_tree: bool = True) -> Edges:
     """Return the minimum spanning tree among the candidate edges, by rising score.
 
     With `keys`, which has a hash for each leaf, edges of equal score rank as they do in
-    `spanning_tree`.
+    `spanning_tree`. Without `is_tree`, the candidates need not be connected, and this is a forest.
     """
     ends, scores = (
         candidates[0]
@@ -26,7 +26,7 @@ def kruskal(candidates: list[Edges], keys: Hashes, leaves: int) -> Edges:
         tied = tied_positions(scores)
         order[tied] = order[tied][np.lexsort((keys[ends[order[tied]]].sum(axis=1), scores[tied]))]
     ends = take_rows(ends, order)
-    if len(ends) < leaves:
+    if is_tree and len(ends) < leaves:
         return Edges(ends, scores)
     needed = np.flatnonzero(needed_edges(ends, leaves))
     return Edges(take_rows(ends, needed), take_rows(scores, needed))

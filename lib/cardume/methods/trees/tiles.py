@@ -14,6 +14,7 @@ import numpy as np
 from cardume.data import tiling
 from cardume.data.blocks import Block, LabelledBlock, Rows
 from cardume.data.excerpts import Columns, Labels, Origin, label_rows
+from cardume.data.located import Located
 from cardume.data.space import Space
 from cardume.data.weighted import MAX_MAGNITUDE
 from cardume.engine.dataset import Dataset
@@ -43,8 +44,13 @@ class DistinctTile(NamedTuple):
     origins: list[Origin]
     tags: Ints | None  # for each row, as `route_to_tiles` carried them
     leaf: Ints  # for each row, its position in `points`
-    points: Floats
+    located: Located
     copies: Ints  # the number of rows at each point
+
+    @property
+    def points(self) -> Floats:
+        """Return the distinct points."""
+        return self.located.points
 
 
 class TreePlan(NamedTuple):
@@ -54,6 +60,7 @@ class TreePlan(NamedTuple):
     radius: Radius
     partition: Partition
     min_points: int
+    locate: tiling.Locate
 
     def clearances(self, tile: DistinctTile) -> Floats:
         """Return the scores of the points' distances to the tile's border."""
@@ -101,26 +108,31 @@ class TreePlan(NamedTuple):
 
 def plan_tiles(rows: Rows, space: Space, min_points: int, partitions: int | None) -> TreePlan:
     """Cut the space into tiles that have about equal shares of a sample of the rows."""
-    axes = space.metric.axes(rows.dimensions)
-    wanted = partitions or tiling.tiles_needed(rows)
-    sample = np.empty((0, axes))
-    if wanted > 1:
-        size = tiling.sample_size(rows, wanted)
-        sample = tiling.sample_points(rows, partial(_locate, space), size).points
-    partition = plan_partition(sample, wanted, np.zeros(axes), forced=True)
+    radius = Radius(space.metric.norm, math.inf, space.metric.axes(rows.dimensions), np.empty(0))
+    locate = partial(_locate, space)
     return TreePlan(
-        space, Radius(space.metric.norm, math.inf, axes, np.empty(0)), partition, min_points
+        space, radius, equal_tiles(rows, locate, radius, partitions), min_points, locate
     )
+
+
+def equal_tiles(
+    rows: Rows, locate: tiling.Locate, radius: Radius, partitions: int | None
+) -> Partition:
+    """Return tiles with about equally many of the points that `locate` gives."""
+    wanted = partitions or tiling.tiles_needed(rows)
+    sample = np.empty((0, len(radius.along)))
+    if wanted > 1:
+        sample = tiling.sample_points(rows, locate, tiling.sample_size(rows, wanted)).points
+    return plan_partition(sample, wanted, np.zeros(len(radius.along)), forced=True)
 
 
 def distinct_tiles(
     rows: Rows, plan: TreePlan, tag: Callable[[Block], Ints] | None = None
 ) -> Dataset[DistinctTile]:
     """Shuffle the points and any tags to their tiles, and find each tile's distinct points."""
-    locate = partial(_locate, plan.space)
-    no_halo = np.zeros(plan.radius.axes)
-    routed = tiling.route_to_tiles(rows, locate, plan.partition, no_halo, tag=tag)
-    return routed.map(_distinct)
+    no_halo = np.zeros(len(plan.radius.along))
+    routed = tiling.route_to_tiles(rows, plan.locate, plan.partition, no_halo, tag=tag)
+    return routed.map(partial(_distinct, plan.locate))
 
 
 class TileColumns(NamedTuple):
@@ -168,13 +180,14 @@ def _bound_by_runs(points: Floats, count: int, radii: Floats) -> None:
 
 
 def _locate(space: Space, block: Block) -> CountedPoints:
-    return CountedPoints(space.embed(block.points))
+    return CountedPoints(space.embed(block.compact_points))
 
 
-def _distinct(routed: tiling.Tile) -> DistinctTile:
+def _distinct(locate: tiling.Locate, routed: tiling.Tile) -> DistinctTile:
     """Find a tile's distinct points."""
     first, leaf, copies = distinct_in_z_order(routed.counted.points)
     points = take_rows(routed.counted.points, first)
     if len(points) and max(points.max(), -points.min()) > MAX_MAGNITUDE:
         raise InputError(f"a feature is past the limit of {MAX_MAGNITUDE:g}")
-    return DistinctTile(routed.number, routed.own.origins, routed.tags, leaf, points, copies)
+    located = Located.of(routed.own.block, first, locate, points)
+    return DistinctTile(routed.number, routed.own.origins, routed.tags, leaf, located, copies)

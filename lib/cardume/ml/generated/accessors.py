@@ -94,6 +94,23 @@ class HasTimeEps(StageParams):
         return self
 
 
+class HasRecall(StageParams):
+    """The param `recall`."""
+
+    recall: Param[float]
+
+    def getRecall(self) -> float | None:
+        """Return `recall`: search faster among many features, and find at least this share of the
+        true neighbours, such as 0.95; default: an exact search.
+        """
+        return self._in_effect("recall")
+
+    def setRecall(self, value: float | None) -> Self:
+        """Set `recall`, and return the stage. None restores the default."""
+        self._assign({"recall": value})
+        return self
+
+
 class HasScale(StageParams):
     """The param `scale`."""
 
@@ -253,6 +270,23 @@ class HasOutlines(StageParams):
         return self
 
 
+class HasRepresentatives(StageParams):
+    """The param `representatives`."""
+
+    representatives: Param[int]
+
+    def getRepresentatives(self) -> int | None:
+        """Return `representatives`: rank so many of each cluster's most central rows, and give each
+        row its distance to the first.
+        """
+        return self._in_effect("representatives")
+
+    def setRepresentatives(self, value: int | None) -> Self:
+        """Set `representatives`, and return the stage. None restores the default."""
+        self._assign({"representatives": value})
+        return self
+
+
 class HasPredictionCol(StageParams):
     """The param `predictionCol`."""
 
@@ -280,6 +314,38 @@ class HasRoleCol(StageParams):
     def setRoleCol(self, value: str | None) -> Self:
         """Set `roleCol`, and return the stage. None restores the default."""
         self._assign({"roleCol": value})
+        return self
+
+
+class HasRankCol(StageParams):
+    """The param `rankCol`."""
+
+    rankCol: Param[str]
+
+    def getRankCol(self) -> str:
+        """Return `rankCol`: with representatives, the column for the rank."""
+        return self._in_effect("rankCol")
+
+    def setRankCol(self, value: str | None) -> Self:
+        """Set `rankCol`, and return the stage. None restores the default."""
+        self._assign({"rankCol": value})
+        return self
+
+
+class HasDistanceCol(StageParams):
+    """The param `distanceCol`."""
+
+    distanceCol: Param[str]
+
+    def getDistanceCol(self) -> str | None:
+        """Return `distanceCol`: with representatives, the column for the distance; default:
+        distance.
+        """
+        return self._in_effect("distanceCol")
+
+    def setDistanceCol(self, value: str | None) -> Self:
+        """Set `distanceCol`, and return the stage. None restores the default."""
+        self._assign({"distanceCol": value})
         return self
 
 
@@ -488,7 +554,7 @@ class HasInitialCenters(StageParams):
         return self
 
 
-class HasDistanceCol(StageParams):
+class HasKMeansDistanceCol(StageParams):
     """The param `distanceCol`."""
 
     distanceCol: Param[str]

@@ -18,6 +18,7 @@ class DBSCANParams(
     accessors.HasAxisOrder,
     accessors.HasMinPoints,
     accessors.HasTimeEps,
+    accessors.HasRecall,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -28,8 +29,11 @@ class DBSCANParams(
     accessors.HasPrevious,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
     accessors.HasRoleCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -47,6 +51,7 @@ class DBSCANParams(
         axisOrder: str | None = None,
         minPoints: int = 5,
         timeEps: float | str | timedelta | None = None,
+        recall: float | None = None,
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -57,8 +62,11 @@ class DBSCANParams(
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         roleCol: str = "role",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -79,6 +87,7 @@ class DBSCANInit(DBSCANParams):
         axisOrder: str | None = None,
         minPoints: int = 5,
         timeEps: float | str | timedelta | None = None,
+        recall: float | None = None,
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -89,8 +98,11 @@ class DBSCANInit(DBSCANParams):
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         roleCol: str = "role",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -117,6 +129,9 @@ class DBSCANInit(DBSCANParams):
             Neighbours are also at most this far apart in time, such as 10min; a bare number for
             numbers. It is a duration such as 30s, 10min, 2h or 7d, or for a column of numbers, a
             number.
+        recall : float | None
+            Search faster among many features, and find at least this share of the true neighbours,
+            such as 0.95; default: an exact search. It is a number from 0.5 to 1.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.
@@ -142,10 +157,17 @@ class DBSCANInit(DBSCANParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         roleCol : str
             The column for core, border or noise; default: role.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -180,8 +202,10 @@ class KMeansParams(
     accessors.HasPrevious,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
-    accessors.HasDistanceCol,
+    accessors.HasKMeansDistanceCol,
+    accessors.HasRankCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -220,8 +244,10 @@ class KMeansParams(
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
+        rankCol: str = "rank",
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -263,8 +289,10 @@ class KMeansInit(KMeansParams):
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
+        rankCol: str = "rank",
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -335,10 +363,15 @@ class KMeansInit(KMeansParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
             A column for the distance to the centre.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -383,8 +416,10 @@ class BisectingKMeansParams(
     accessors.HasPrevious,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
-    accessors.HasDistanceCol,
+    accessors.HasKMeansDistanceCol,
+    accessors.HasRankCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -412,8 +447,10 @@ class BisectingKMeansParams(
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
+        rankCol: str = "rank",
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -444,8 +481,10 @@ class BisectingKMeansInit(BisectingKMeansParams):
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
+        rankCol: str = "rank",
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -493,10 +532,15 @@ class BisectingKMeansInit(BisectingKMeansParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
             A column for the distance to the centre.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -531,8 +575,10 @@ class KMedoidsParams(
     accessors.HasPrevious,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
-    accessors.HasDistanceCol,
+    accessors.HasKMeansDistanceCol,
+    accessors.HasRankCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -563,8 +609,10 @@ class KMedoidsParams(
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
+        rankCol: str = "rank",
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -598,8 +646,10 @@ class KMedoidsInit(KMedoidsParams):
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         distanceCol: str | None = None,
+        rankCol: str = "rank",
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -658,10 +708,15 @@ class KMedoidsInit(KMedoidsParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         distanceCol : str | None
             A column for the distance to the centre.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -691,8 +746,11 @@ class GaussianMixtureParams(
     accessors.HasPrevious,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
     accessors.HasProbabilityCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -722,8 +780,11 @@ class GaussianMixtureParams(
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -756,8 +817,11 @@ class GaussianMixtureInit(GaussianMixtureParams):
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -809,11 +873,18 @@ class GaussianMixtureInit(GaussianMixtureParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str
             The column for a vector of each component's probability; empty for none; default:
             probability.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -851,8 +922,11 @@ class AgglomerativeParams(
     accessors.HasBipartite,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
     accessors.HasLeafCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -883,8 +957,11 @@ class AgglomerativeParams(
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         leafCol: str = "leaf",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -918,8 +995,11 @@ class AgglomerativeInit(AgglomerativeParams):
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         leafCol: str = "leaf",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -979,10 +1059,17 @@ class AgglomerativeInit(AgglomerativeParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         leafCol : str
             The column for the row's leaf of the tree; default: leaf.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -1012,7 +1099,10 @@ class MSTClusteringParams(
     accessors.HasBipartite,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -1040,7 +1130,10 @@ class MSTClusteringParams(
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1071,7 +1164,10 @@ class MSTClusteringInit(MSTClusteringParams):
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1122,8 +1218,15 @@ class MSTClusteringInit(MSTClusteringParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -1145,6 +1248,7 @@ class HDBSCANParams(
     accessors.HasSelection,
     accessors.HasSelectionEps,
     accessors.HasAllowSingleCluster,
+    accessors.HasRecall,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -1152,8 +1256,11 @@ class HDBSCANParams(
     accessors.HasPrevious,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
     accessors.HasHDBSCANProbabilityCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -1173,6 +1280,7 @@ class HDBSCANParams(
         selection: str = "eom",
         selectionEps: float | str | None = None,
         allowSingleCluster: bool = False,
+        recall: float | None = None,
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -1180,8 +1288,11 @@ class HDBSCANParams(
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1204,6 +1315,7 @@ class HDBSCANInit(HDBSCANParams):
         selection: str = "eom",
         selectionEps: float | str | None = None,
         allowSingleCluster: bool = False,
+        recall: float | None = None,
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -1211,8 +1323,11 @@ class HDBSCANInit(HDBSCANParams):
         previous: str | None = None,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
         probabilityCol: str = "probability",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1241,6 +1356,9 @@ class HDBSCANInit(HDBSCANParams):
             for places a length such as 250m.
         allowSingleCluster : bool
             Let the root of the tree be the only cluster.
+        recall : float | None
+            Search faster among many features, and find at least this share of the true neighbours,
+            such as 0.95; default: an exact search. It is a number from 0.5 to 1.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.
@@ -1259,10 +1377,17 @@ class HDBSCANInit(HDBSCANParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
         probabilityCol : str
             The column for how firmly the row is in its cluster; default: probability.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -1284,6 +1409,7 @@ class SpectralClusteringParams(
     accessors.HasRegularization,
     accessors.HasNeighbors,
     accessors.HasUnweighted,
+    accessors.HasRecall,
     accessors.HasSeed,
     accessors.HasScale,
     accessors.HasPartitions,
@@ -1296,7 +1422,10 @@ class SpectralClusteringParams(
     accessors.HasBipartite,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -1316,6 +1445,7 @@ class SpectralClusteringParams(
         regularization: float | None = None,
         neighbors: int = 10,
         unweighted: bool = False,
+        recall: float | None = None,
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -1328,7 +1458,10 @@ class SpectralClusteringParams(
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1351,6 +1484,7 @@ class SpectralClusteringInit(SpectralClusteringParams):
         regularization: float | None = None,
         neighbors: int = 10,
         unweighted: bool = False,
+        recall: float | None = None,
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -1363,7 +1497,10 @@ class SpectralClusteringInit(SpectralClusteringParams):
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1393,6 +1530,9 @@ class SpectralClusteringInit(SpectralClusteringParams):
             number from 1 to 1,000.
         unweighted : bool
             Give every edge between points the similarity 1.
+        recall : float | None
+            Search faster among many features, and find at least this share of the true neighbours,
+            such as 0.95; default: an exact search. It is a number from 0.5 to 1.
         seed : int
             The seed for sampling and initialisation; the same seed gives the same labels; default:
             0. It is a whole number from -9,223,372,036,854,775,808 to 9,223,372,036,854,775,807.
@@ -1426,8 +1566,15 @@ class SpectralClusteringInit(SpectralClusteringParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -1447,6 +1594,7 @@ class CommunitiesParams(
     accessors.HasResolution,
     accessors.HasNeighbors,
     accessors.HasUnweighted,
+    accessors.HasRecall,
     accessors.HasSeed,
     accessors.HasScale,
     accessors.HasPartitions,
@@ -1459,7 +1607,10 @@ class CommunitiesParams(
     accessors.HasBipartite,
     accessors.HasAggregate,
     accessors.HasOutlines,
+    accessors.HasRepresentatives,
     accessors.HasPredictionCol,
+    accessors.HasRankCol,
+    accessors.HasDistanceCol,
     accessors.HasOnInvalid,
     accessors.HasMinRows,
     accessors.HasScratch,
@@ -1477,6 +1628,7 @@ class CommunitiesParams(
         resolution: float = 1.0,
         neighbors: int = 10,
         unweighted: bool = False,
+        recall: float | None = None,
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -1489,7 +1641,10 @@ class CommunitiesParams(
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1510,6 +1665,7 @@ class CommunitiesInit(CommunitiesParams):
         resolution: float = 1.0,
         neighbors: int = 10,
         unweighted: bool = False,
+        recall: float | None = None,
         seed: int = 0,
         scale: str = "none",
         partitions: int | None = None,
@@ -1522,7 +1678,10 @@ class CommunitiesInit(CommunitiesParams):
         bipartite: bool = False,
         aggregate: str | Sequence[str] | None = None,
         outlines: bool = False,
+        representatives: int | None = None,
         predictionCol: str = "prediction",
+        rankCol: str = "rank",
+        distanceCol: str | None = None,
         onInvalid: str = "error",
         minRows: int = 0,
         scratch: str | None = None,
@@ -1546,6 +1705,9 @@ class CommunitiesInit(CommunitiesParams):
             number from 1 to 1,000.
         unweighted : bool
             Give every edge between points the similarity 1.
+        recall : float | None
+            Search faster among many features, and find at least this share of the true neighbours,
+            such as 0.95; default: an exact search. It is a number from 0.5 to 1.
         seed : int
             The seed for sampling and initialisation; the same seed gives the same labels; default:
             0. It is a whole number from -9,223,372,036,854,775,808 to 9,223,372,036,854,775,807.
@@ -1579,8 +1741,15 @@ class CommunitiesInit(CommunitiesParams):
             'mean(speed),count_distinct(ship)'; also sum, min and max.
         outlines : bool
             Add a polygon around each cluster to their table; for two features.
+        representatives : int | None
+            Rank so many of each cluster's most central rows, and give each row its distance to the
+            first. It is a whole number from 1 to 1,000.
         predictionCol : str
             The column for the cluster; default: prediction.
+        rankCol : str
+            With representatives, the column for the rank; default: rank.
+        distanceCol : str | None
+            With representatives, the column for the distance; default: distance.
         onInvalid : str
             Stop at a null, NaN, infinite or unreadable feature, or keep its row with a null
             cluster; default: error. It is one of error, keep.
@@ -1683,6 +1852,7 @@ class NeighborGraphParams(
     accessors.HasNeighbors,
     accessors.HasNeighborGraphEps,
     accessors.HasUnweighted,
+    accessors.HasRecall,
     accessors.HasScale,
     accessors.HasPartitions,
     accessors.HasFeaturesCol,
@@ -1705,6 +1875,7 @@ class NeighborGraphParams(
         neighbors: int = 10,
         eps: float | str | None = None,
         unweighted: bool = False,
+        recall: float | None = None,
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -1730,6 +1901,7 @@ class NeighborGraphInit(NeighborGraphParams):
         neighbors: int = 10,
         eps: float | str | None = None,
         unweighted: bool = False,
+        recall: float | None = None,
         scale: str = "none",
         partitions: int | None = None,
         featuresCol: str | Sequence[str] = "features",
@@ -1760,6 +1932,9 @@ class NeighborGraphInit(NeighborGraphParams):
             1e-150 to 1e+150, or for places a length such as 250m, 70km or 2mi.
         unweighted : bool
             Give every edge between points the similarity 1.
+        recall : float | None
+            Search faster among many features, and find at least this share of the true neighbours,
+            such as 0.95; default: an exact search. It is a number from 0.5 to 1.
         scale : str
             Scale each feature by its mean and deviation, its range, or its median and quartiles;
             default: none. It is one of none, standard, minmax, robust.

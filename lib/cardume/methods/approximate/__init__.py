@@ -1,0 +1,1 @@
+"""The approximate neighbour search behind `--recall`. Start at `search.py`."""
