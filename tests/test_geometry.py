@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from cardume.numeric.fixedpoint import quanta_for, sum_by_group, to_floats
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 from cardume.spatial.ward import cut, ward_linkage
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -5,7 +5,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 from cardume.data.arrow_blocks import array_lengths
+from cardume.data.arrow_types import is_vector
 from cardume.data.layout import NO_FEATURES, Columns, Layout
+from cardume.data.sparse import stored_values
+from cardume.data.validation import MAX_DIMENSIONS
 from cardume.engine.sessions import Session
 from cardume.errors import InputError
 from cardume.io.inputs import OpenedInput, open_location
@@ -78,6 +81,8 @@ def require_room(
     if layout.is_array and not dimensions:
         first = table.head(layout.positions, _MEASURED_ARRAYS).column(0).combine_chunks()
         dimensions = max(array_lengths(first), default=0)
+        if dimensions > MAX_DIMENSIONS and is_vector(first.type):  # they are never made dense
+            dimensions = 2 * stored_values(first) // len(first)
     values = dimensions + len(layout.used) - len(layout.positions)
     require_memory(table.most_rows * (bytes_per_row + _BYTES_PER_VALUE * values))
 

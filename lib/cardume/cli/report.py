@@ -36,7 +36,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         rows = None
         if summary["rows"] > summary["invalid"] and parameters["features"]:
             _, source = open_result_rows(spark, result, parameters, "cluster")
-            table = read_points(source, "keep", timer)
+            table = read_points(source.keeping_sparse(), "keep", timer)
             rows = ReportRows(table, table.rows.blocks.map(partial(_as_labelled, legend)), summary)
         with timer.phase("report", "drawing the report"):
             result.add_report(make_report(summary, legend, largest, rows))

@@ -18,11 +18,14 @@ from cardume.numeric.arrays import Flags, Floats, Hashes, Ints
 from cardume.numeric.fixedpoint import sum_by_group, to_floats
 from cardume.numeric.hashing import mix, uniform
 from cardume.numeric.jit import helper, kernel
-from cardume.numeric.parallel import over_ranges
+from cardume.numeric.parallel import in_parallel, over_ranges
 from cardume.spatial.distance import squares_to_own
 
+_CONVERTED_VALUES = 1 << 19
 _SKETCH = (2, 1 << 15)  # tables, buckets
 _CHUNK = 1 << 16
+
+Convert = Callable[[Floats], np.ndarray]  # gives a row for each point
 
 
 class _Distinct(NamedTuple):
@@ -32,6 +35,10 @@ class _Distinct(NamedTuple):
     points: Floats
     limbs: Ints  # each one's total weight, in fixed point
     chances: Floats  # of being drawn
+
+
+def _unsigned_zeros(points: Floats) -> Floats:
+    return points + 0.0
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,26 @@ class Sampler:
         typical = np.median(loads)
         return loads - (typical + 6 * np.median(abs(loads - typical)))
 
-    def draw(self, rate: Callable[[Floats], Floats], salt: int) -> WeightedBlock:
+    def draw_about(self, size: int, convert: Convert = _unsigned_zeros) -> WeightedBlock:
+        """Draw about `size` points by their weights, or all if there are no more rows than that."""
+        quanta = self.all_points.quanta()
+
+        def total_weight(block: WeightedBlock) -> Ints:
+            return sum_by_group(block.each_weight, np.zeros(len(block.points), np.int64), 1, quanta)
+
+        rate = np.inf
+        if size < self.all_points.count:
+            limbs = self.all_points.passes.aggregate(total_weight, operator.add)
+            rate = size / to_floats(limbs, quanta)[0]
+        return self.draw(lambda points: np.full(len(points), rate), 0, convert)
+
+    def draw(
+        self, rate: Callable[[Floats], Floats], salt: int, convert: Convert = _unsigned_zeros
+    ) -> WeightedBlock:
         """Draw each point with the chance weight · rate(points), and weigh it by the inverse.
 
-        The weighted sample estimates any sum over the rows without bias.
+        The weighted sample estimates any sum over the rows without bias. Tasks send what `convert`
+        makes of the points.
         """
         hash_points = self.all_points.hasher(self.seed)
         quanta = self.all_points.quanta()
@@ -73,7 +96,7 @@ class Sampler:
 
             found = zip(*over_ranges(len(block.points), of_range, _CHUNK), strict=True)
             rows, hashes, chances = (np.concatenate(column) for column in found)
-            return _collapse(block, rows, hashes, chances, quanta)
+            return _collapse(block, rows, hashes, chances, quanta, convert)
 
         drawn = self.all_points.passes.aggregate(of_block, _union)
         return WeightedBlock(drawn.points, to_floats(drawn.limbs, quanta) / drawn.chances)
@@ -112,14 +135,7 @@ def sample_of(all_points: WeightedPoints, size: int, seed: int) -> tuple[Weighte
     sampler = make_sampler(all_points, size, size, seed)
     if sampler.is_whole:
         return sampler.uniform, True
-    quanta = all_points.quanta()
-
-    def total_weight(block: WeightedBlock) -> Ints:
-        return sum_by_group(block.each_weight, np.zeros(len(block.points), np.int64), 1, quanta)
-
-    limbs = all_points.passes.aggregate(total_weight, operator.add)
-    rate = size / to_floats(limbs, quanta)[0]
-    return sampler.draw(lambda points: np.full(len(points), rate), salt=0), False
+    return sampler.draw_about(size), False
 
 
 def subsample(sample: WeightedBlock, size: int, random: np.random.Generator) -> WeightedBlock:
@@ -157,14 +173,23 @@ def _sample_and_sketch(
 
 
 def _collapse(
-    block: WeightedBlock, rows: Ints, hashes: Hashes, chances: Floats, quanta: Floats
+    block: WeightedBlock,
+    rows: Ints,
+    hashes: Hashes,
+    chances: Floats,
+    quanta: Floats,
+    convert: Convert = _unsigned_zeros,
 ) -> _Distinct:
     """Return the distinct points among `rows`, each with the weight of all its copies there."""
     order, starts, group = _runs(hashes)
     weights = block.weights[rows[order]] if len(block.weights) else np.ones(len(rows))
     first = order[starts]
     limbs = sum_by_group(weights, group, len(first), quanta)
-    return _Distinct(hashes[first], block.points[rows[first]] + 0.0, limbs, chances[first])
+    chunks = np.array_split(
+        rows[first], len(first) * block.points.shape[1] // _CONVERTED_VALUES + 1
+    )
+    points = np.concatenate(in_parallel(lambda chunk: convert(block.points[chunk]), chunks))
+    return _Distinct(hashes[first], points, limbs, chances[first])
 
 
 def _union(a: _Distinct, b: _Distinct, size: int | None = None) -> _Distinct:

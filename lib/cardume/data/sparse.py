@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from cardume.data.number_format import as_floats
 from cardume.errors import InputError
 from cardume.metrics import Metric
+from cardume.numeric import fixedpoint
 from cardume.numeric.arrays import Floats, Hashes, Ints
 from cardume.numeric.hashing import mix
 from cardume.numeric.jit import kernel
@@ -140,3 +141,16 @@ def _hash_rows(starts: Ints, indices: Ints, bits: Hashes, seed: np.uint64) -> Ha
 def squares_to_rows(points: Sparse, others: Sparse, rows: Ints) -> Floats:
     """Return the squared distance from each point to `others[rows]`."""
     return squared_lengths(points - others[rows])
+
+
+def sum_by_group(
+    matrix: Sparse, weights: Floats, group: Ints, groups: int, quanta: Floats
+) -> list[Sparse]:
+    """Return the exact sums of the weighted rows by group, as a matrix of integers for each quantum."""
+    rows, values = len(group), matrix.data * np.repeat(weights, np.diff(matrix.indptr))
+    limbs = fixedpoint.sum_by_group(values, np.arange(len(values)), len(values), quanta)
+    members = type(matrix)((np.ones(rows, np.int64), (group, np.arange(rows))), (groups, rows))
+    return [
+        members @ type(matrix)((limb, matrix.indices, matrix.indptr), matrix.shape)
+        for limb in limbs.T.copy()
+    ]

@@ -73,15 +73,27 @@ class Range(NamedTuple):
         return Range(max(self.largest, other.largest), min(self.smallest, other.smallest))
 
 
-class _Extent(NamedTuple):
+class Extent(NamedTuple):
+    """The number of some points, and the ranges of their coordinates and weights."""
+
     rows: int
     values: Range
     weights: Range
 
-    def join(self, other: "_Extent") -> "_Extent":
-        return _Extent(
+    def join(self, other: "Extent") -> "Extent":
+        """Return the extent of both sets of points."""
+        return Extent(
             self.rows + other.rows, self.values.join(other.values), self.weights.join(other.weights)
         )
+
+    def checked(self) -> "Extent":
+        """Return the extent, or raise if a value is too large to compute with."""
+        for what, found in (("feature", self.values), ("weight", self.weights)):
+            if found.largest > MAX_MAGNITUDE:
+                raise InputError(
+                    f"a {what} of {found.largest:g} is past the limit of {MAX_MAGNITUDE:g}"
+                )
+        return self
 
 
 @dataclass(frozen=True)
@@ -97,14 +109,8 @@ class WeightedPoints:
         return cls(ThreadDataset([points]), points.points.shape[1])
 
     @cached_property
-    def _extent(self) -> _Extent:
-        extent = self.passes.aggregate(_measure, _Extent.join)
-        for what, found in (("feature", extent.values), ("weight", extent.weights)):
-            if found.largest > MAX_MAGNITUDE:
-                raise InputError(
-                    f"a {what} of {found.largest:g} is past the limit of {MAX_MAGNITUDE:g}"
-                )
-        return extent
+    def _extent(self) -> Extent:
+        return self.passes.aggregate(_measure, Extent.join).checked()
 
     def with_passes(self, passes: Passes[WeightedBlock]) -> "WeightedPoints":
         """Return the same points, read through other `passes`, without measuring them again."""
@@ -203,13 +209,17 @@ def _repartitioned(blocks: Dataset[Block], count: int) -> tuple[Dataset[Block], 
     return pieces.cache_and_emit(lambda piece: (piece, [(DRIVER, piece.count)]))
 
 
-def _measure(block: WeightedBlock) -> _Extent:
-    values = block.points.reshape(-1)
+def _measure(block: WeightedBlock) -> Extent:
+    return measure_extent(len(block.points), block.points.reshape(-1), block.weights)
+
+
+def measure_extent(rows: int, values: Floats, weights: Floats) -> Extent:
+    """Return the extent of rows with these values in all. `weights` is empty if each is 1."""
     ranges = np.array(over_ranges(len(values), lambda a, b: _magnitudes(values[a:b]), 2**18))
-    is_unweighted = len(values) > 0 and not len(block.weights)
-    weights = Range(1, 1) if is_unweighted else Range(*_magnitudes(block.weights))
+    is_unweighted = len(values) > 0 and not len(weights)
+    of_weights = Range(1, 1) if is_unweighted else Range(*_magnitudes(weights))
     of_values = Range(float(ranges[:, 0].max()), float(ranges[:, 1].min()))
-    return _Extent(len(block.points), of_values, weights)
+    return Extent(rows, of_values, of_weights)
 
 
 @kernel

@@ -20,17 +20,19 @@ SMALL_INPUT = 1_000_000
 ROOMY_INPUT = 16_000_000  # where it has as many cores as all the executors
 SPANNED_INPUT = 40_000_000  # likewise for a spanning tree, of which it holds every edge in any case
 _SPANNED_BYTES = 150  # for each of those values
-APPROXIMATED_INPUT = (
-    200_000_000  # likewise for a search in cells, where each tile needs most points
-)
-_APPROXIMATED_BYTES = 40
+COSTLY_INPUT = 200_000_000  # likewise among many features, for a search in cells or a large k
+_COSTLY_BYTES = 40
 _MANY_FEATURES = 64
 _ROOMY_ROWS = 250_000  # for other methods whose labels must be sent back
 
 
-def gathered_if_small(rows: Rows, partitions: int | None) -> Rows:
-    """Return small input as rows on the driver's threads, unless `partitions` is given."""
-    return _gather(rows)[0] if _is_small(rows, partitions, ROOMY_INPUT) else rows
+def gathered_if_small(rows: Rows, partitions: int | None, is_costly: bool = False) -> Rows:
+    """Return small input as rows on the driver's threads, unless `partitions` is given.
+
+    `is_costly` says that the method would move far more than the rows if it left them on Spark.
+    """
+    roomy = max(ROOMY_INPUT, _room_for_costly(rows) if is_costly else 0)
+    return _gather(rows)[0] if _is_small(rows, partitions, roomy) else rows
 
 
 def on_driver_if_small(
@@ -47,14 +49,19 @@ def on_driver_if_small(
     roomy = min(ROOMY_INPUT, _ROOMY_ROWS * rows.dimensions)
     if spans and rows.distributed:
         roomy = max(roomy, min(SPANNED_INPUT, free_bytes() // _SPANNED_BYTES))
-    if recall and rows.distributed and rows.dimensions > _MANY_FEATURES:
-        roomy = max(roomy, min(APPROXIMATED_INPUT, free_bytes() // _APPROXIMATED_BYTES))
+    if recall:
+        roomy = max(roomy, _room_for_costly(rows))
     if not _is_small(rows, partitions, roomy):
         return cluster(rows)
     gathered, origins = _gather(rows)
     found = cluster(gathered)
     labels = Labels(origins, to_columns(found.labelled, rows.count))
     return replace(found, labelled=label_in_place(rows, labels), at_driver=found.labelled)
+
+
+def _room_for_costly(rows: Rows) -> int:
+    has_many_features = rows.distributed and rows.dimensions > _MANY_FEATURES
+    return min(COSTLY_INPUT, free_bytes() // _COSTLY_BYTES) if has_many_features else 0
 
 
 def _is_small(rows: Rows, partitions: int | None, roomy: int) -> bool:

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 from cardume.data.array_blocks import array_rows
 from cardume.data.features import FeatureColumns
+from cardume.data.sparse import canonical
 from cardume.errors import InputError
 from cardume.io.read.table import TableSource
 from cardume.io.spark.table import quoted
@@ -123,7 +124,8 @@ class CentreModelStage(ModelStage[Summary]):
 
     @property
     def _centres(self) -> Floats:
-        return cast(Floats, self._fitted.model.values.centres)
+        centres: Any = self._fitted.model.values.centres
+        return centres.toarray() if self._fitted.model.is_sparse else centres
 
     @property
     def _columns_of_fit(self) -> FeatureColumns:
@@ -138,8 +140,9 @@ class CentreModelStage(ModelStage[Summary]):
         if self._fitted.time_and_keys.group_by:
             raise InputError("the model has groups, and a point alone has no key; use transform")
         point = value.toArray() if hasattr(value, "toArray") else value
+        points = canonical(np.array([point], float)) if self._fitted.model.is_sparse else [point]
         rows = array_rows(
-            self._columns_of_fit.find_in([point], DEFAULT_METRIC),
+            self._columns_of_fit.find_in(points, DEFAULT_METRIC),
             metric=self._fitted.model.space.metric,
         )
         label, _ = self._labeller()

@@ -62,7 +62,8 @@ def make_report(
     view = ReportView(summary, legend)
     drawn = None
     profiles = []
-    if rows and summary["rows"] > summary["invalid"] and rows.table.layout.names:
+    has_points = rows and rows.table.layout.names and not rows.table.rows.is_sparse
+    if rows and has_points and summary["rows"] > summary["invalid"]:
         extra = method.report_aggregation(rows, found) if method else None
         sample = sample_rows(rows, legend.featured, extra)
         view = view._replace(measured=sample.measured)

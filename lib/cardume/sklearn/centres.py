@@ -17,7 +17,7 @@ from cardume.methods.kmedoids.model import nearest_medoids
 from cardume.metrics import METRICS
 from cardume.numeric.arrays import Floats, Ints
 from cardume.sklearn.common import Translating, in_our_units, seed_of, weights_of
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 
 _RANDOM_RESTARTS = 10  # what `n_init="auto"` means for random rows
 

@@ -1,8 +1,11 @@
 """Finds near pairs among points of many dimensions, of all pairs or of those that probes select.
 
 Two points are *compared* if either has the other's home among its probes (see `cells`). Their codes
-rule out most such pairs, and the rest are measured in float64. Among the compared pairs the result is
-therefore exact, and it does not depend on the order of the work.
+rule out most such pairs. Every pair that may be within the radius is measured in float64.
+
+A list of nearest goes by *scores*. A pair's score is its squared distance; or among probed pairs, its
+estimate, if that is so much larger than its error that it can change a rank by little. The pairs that
+end up in a list are then measured too. No result depends on the order of the work.
 """
 
 import math
@@ -14,13 +17,14 @@ import numpy as np
 
 from cardume.numeric.arrays import Flags, Float32s, Floats, Ints, group_rows
 from cardume.numeric.jit import helper, kernel, lean_kernel
-from cardume.numeric.parallel import cores, in_parallel
+from cardume.numeric.parallel import cores, in_parallel, over_ranges
 from cardume.numeric.simd import LANES, at_most, load, maximum, prefetch, splat, total
 from cardume.numeric.sorting import spans
 from cardume.numeric.unionfind import compare_and_swap
 from cardume.spatial.codes import BATCH, Codes, Packs, estimate
 from cardume.spatial.distance import Radius, score_between
 from cardume.spatial.lanes import pop_lane
+from cardume.spatial.neighbour_lists import Lists, Pairs
 
 U = TypeVar("U")
 
@@ -28,9 +32,17 @@ NO_PAIRS = -1.0  # as a radius's limit
 _JOB_PACKS = 16  # whose codes and points stay in the cache while the asking rows pass by
 _JOB_ROWS = 4096
 _PAIRS_AT_ONCE = 2**23  # that a thread compares before it hands over the close ones
-_PHASES = (0, 1, 4, 16)  # ranges of probes start here; near cells come first, to tighten the bounds
+_PHASES = (
+    0,
+    1,
+    4,
+    16,
+    40,
+)  # ranges of probes start here; near cells come first, to tighten the bounds
 _ROUNDING_MARGIN = 1e-9  # relative; far more than the order of its terms can change a sum
-_AHEAD = 3  # candidates, whose points are fetched early
+_TRUSTED = 16  # times its error, from which an estimate is typically off by 0.3% or less
+_ROUNDED_UP = 1 + 1e-6  # more than float32 can take from a reach
+_AHEAD = 4  # candidates, whose lists are fetched early
 
 
 class Coded(NamedTuple):
@@ -40,44 +52,6 @@ class Coded(NamedTuple):
     codes: Codes
     ids: Ints  # (n,) by which the results name them; of equally near points the lower id wins
     unit: float  # of the codes
-
-
-class Lists(NamedTuple):
-    """The nearest others of n points, nearest first."""
-
-    ids: Ints  # (n, count), padded with -1
-    squares: Floats  # (n, count) of the distances, padded with infinity
-
-    @classmethod
-    def empty(cls, points: int, count: int) -> "Lists":
-        """Return lists that hold nothing yet."""
-        return cls(np.full((points, count), -1, np.int32), np.full((points, count), np.inf))
-
-    def take(self, rows: Ints) -> "Lists":
-        """Return the lists of these points."""
-        return Lists(self.ids[rows], self.squares[rows])
-
-    def absorb(self, rows: Ints, others: "Lists") -> None:
-        """Merge in the lists that these points have among other neighbours."""
-        _absorb(self, rows.astype(np.int32), others)
-
-
-class Pairs(NamedTuple):
-    """Pairs of points within a radius, by their ids."""
-
-    firsts: Ints
-    seconds: Ints
-    squares: Floats
-
-    def take(self, rows: Ints | Flags | slice) -> "Pairs":
-        """Return the pairs that `rows` selects."""
-        return Pairs._make(column[rows] for column in self)
-
-    @classmethod
-    def stack(cls, pieces: list["Pairs"]) -> "Pairs":
-        """Concatenate any number of sets of pairs."""
-        none = cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
-        return cls(*map(np.concatenate, zip(none, *pieces, strict=True)))
 
 
 class _Search(NamedTuple):
@@ -90,7 +64,9 @@ class _Search(NamedTuple):
     homes: Ints
     radius: Radius
     lists: Lists  # of the asking points
-    reaches: Float32s  # for each of those, how far a point that matters can be, in the codes' unit
+    reaches: Float32s  # for each of those, how far its list reaches, in the codes' unit
+    close_reach: np.float32  # likewise the radius; negative for none
+    trusted: np.float32  # how many times its error an estimate must be, to serve as a score
     locks: Ints
 
 
@@ -116,6 +92,7 @@ class Scan(Generic[U]):
         askers = np.arange(len(self.asking.ids), dtype=np.int32)
         jobs = _jobs(np.array([0, len(search.packs.words)]), np.array([0, len(askers)]))
         self._run(search, askers, jobs, (0, 0))
+        _finish_lists(search, askers)
 
     def compare_probed(self, probes: Ints, is_whole: Flags) -> None:
         """Compare the points with each other, in the cells of which they include all members.
@@ -130,17 +107,35 @@ class Scan(Generic[U]):
         rows[spans(first_packs[:-1] * LANES, sizes)] = order[spans(starts[:-1], sizes)]
         search = self._search(self.asking, Packs.of(self.asking.codes, rows), probes)
         depth = probes.shape[1]
-        for phase in pairwise([*(start for start in _PHASES if start < depth), depth]):
-            askers, first_askers = _askers_by_cell(probes, *phase, is_whole)
+        phases = list(pairwise([*(start for start in _PHASES if start < depth), depth]))
+        by_phase = in_parallel(lambda phase: _askers_by_cell(probes, *phase, is_whole), phases)
+        for phase, (askers, first_askers) in zip(phases, by_phase, strict=True):
             self._run(search, askers, _jobs(first_packs, first_askers), phase)
+        order = order.astype(np.int32)  # the members of a cell share many neighbours
+        over_ranges(len(order), lambda a, b: _finish_lists(search, order[a:b]), 1024)
 
     def _search(self, offered: Coded, packs: Packs, probes: Ints) -> _Search:
         asking, radius, lists = self.asking, self._radius, self.lists
-        reach = np.inf if lists.ids.shape[1] else min(radius.length / asking.unit, 1e30)
-        reaches = np.full(len(asking.ids), reach, np.float32)
+        reaches = np.full(len(asking.ids), np.inf if lists.ids.shape[1] else 0, np.float32)
+        close_reach = np.float32(
+            -1e18 if radius.limit < 0 else min(radius.length / asking.unit, 1e18)
+        )
+        trusted = np.float32(_TRUSTED if len(probes) and not len(radius.tolerances) else np.inf)
         locks = np.zeros(len(asking.ids), np.int32)
         homes = probes[:, :1].flatten()
-        return _Search(asking, offered, packs, probes, homes, radius, lists, reaches, locks)
+        return _Search(
+            asking,
+            offered,
+            packs,
+            probes,
+            homes,
+            radius,
+            lists,
+            reaches,
+            close_reach,
+            trusted,
+            locks,
+        )
 
     def _run(self, search: _Search, askers: Ints, jobs: Ints, phase: tuple[int, int]) -> None:
         """Do the jobs in batches, each of which has room for all its pairs to be close."""
@@ -191,62 +186,64 @@ def _askers_by_cell(probes: Ints, start: int, stop: int, is_wanted: Flags) -> tu
 def _scan(search: _Search, askers: Ints, jobs: Ints, start: int, stop: int, close: Pairs) -> int:
     """Do some jobs of the phase of the probes [start, stop). Return how many pairs are in `close`."""
     estimates = np.empty((BATCH, _JOB_PACKS * LANES), np.float32)
-    reaches = np.zeros(_JOB_PACKS * LANES, np.float32)
+    limits = np.zeros(_JOB_PACKS * LANES, np.float32)
     candidates = np.empty(estimates.size, np.int32)
     packs, found = search.packs, 0
     for job in jobs:
         slots = packs.rows[job[0] * LANES : job[1] * LANES]
+        errors = packs.errors[job[0] * LANES : job[1] * LANES]
         for first in range(job[2], job[3], BATCH):
             rows = askers[first : min(first + BATCH, job[3])]
-            _prefetch_codes(search, askers[first + BATCH : first + 2 * BATCH])
-            estimate(search.asking.codes, rows, packs, job[0], job[1], estimates)
-            for at in range(len(slots) if len(search.probes) else 0):
-                reaches[at] = search.reaches[np.uintp(max(slots[at], 0))]
-            count = _screen(search, rows, job[0], job[1], estimates, reaches, candidates)
+            for row in rows:
+                prefetch(search.reaches, row)
+            with_next = askers[first : min(first + 2 * BATCH, job[3])]
+            estimate(search.asking.codes, with_next, packs, job[0], job[1], estimates)
+            count = _screen(search, rows, slots, errors, estimates, limits, candidates)
             count = _drop_repeats(search, rows, slots, start, stop, candidates[:count])
             found = _measure(search, rows, slots, estimates, candidates[:count], close, found)
     return found
 
 
 @helper
-def _prefetch_codes(search: _Search, rows: Ints) -> None:
-    """Start loading all that the screen reads of these asking rows."""
-    codes = search.asking.codes
-    width = codes.words.shape[1]
-    for row in rows:
-        for word in range(0, width + 15, 16):
-            prefetch(codes.words, row * width + word)
-        for column in (codes.steps, codes.squares, codes.errors, search.reaches):
-            prefetch(column, row)
-
-
-@helper
 def _screen(
     search: _Search,
     rows: Ints,
-    first: int,
-    stop: int,
+    slots: Ints,
+    errors: Float32s,
     estimates: Float32s,
-    reaches: Float32s,
+    limits: Float32s,
     candidates: Ints,
 ) -> int:
     """List the flat positions in `estimates` of the pairs that may matter, and return their count.
 
-    The estimates are from the rows to the packs [first, stop), whose slots have `reaches`.
+    The estimates are from the rows to the offered rows in `slots`, whose codes have `errors`. `limits`
+    is scratch space.
     """
+    of_rows = of_slots = np.float32(0)  # the greatest errors
+    for row in rows:
+        of_rows = max(of_rows, search.asking.codes.errors[row])
+    for at in range(len(slots)):
+        of_slots = max(of_slots, errors[at])
+        if len(search.probes):
+            limits[at] = _limit(search, search.reaches[max(slots[at], 0)], errors[at] + of_rows)
     count = 0
     for line, row in enumerate(rows):
-        reach, error = splat(search.reaches[row]), splat(search.asking.codes.errors[row])
-        for at in range(0, (stop - first) * LANES, LANES):
-            errors = error + load(search.packs.errors, first * LANES + at)
-            limit = maximum(reach, load(reaches, at)) + errors
+        own = splat(_limit(search, search.reaches[row], search.asking.codes.errors[row] + of_slots))
+        for at in range(0, len(slots), LANES):
             position = line * estimates.shape[1] + at
-            lanes = at_most(load(estimates, position), limit * limit)
+            lanes = at_most(load(estimates, position), maximum(own, load(limits, at)))
             while lanes:
                 lane, lanes = pop_lane(lanes)
                 candidates[count] = position + lane
                 count += 1
     return count
+
+
+@helper
+def _limit(search: _Search, reach: np.float32, error: np.float32) -> np.float32:
+    """Return the greatest squared estimate that matters to a list with this reach, or to the radius."""
+    limit = max(reach, min(reach + error, search.trusted * error), search.close_reach + error)
+    return limit * limit
 
 
 @helper
@@ -281,37 +278,49 @@ def _measure(
     close: Pairs,
     found: int,
 ) -> int:
-    """Measure the candidates, for the lists and for `close`, which has `found` pairs. Return that."""
+    """Score the candidates, for the lists and for `close`, which has `found` pairs. Return that."""
     asking, offered, radius = search.asking, search.offered, search.radius
     is_mutual, width = len(search.probes) > 0, _JOB_PACKS * LANES
     for at, position in enumerate(candidates):
-        upcoming = candidates[min(at + _AHEAD, len(candidates) - 1)] // width
-        if upcoming != candidates[min(at + _AHEAD, len(candidates)) - 1] // width:
-            _prefetch_point(search, rows[upcoming])
+        upcoming = rows[candidates[min(at + _AHEAD, len(candidates) - 1)] // width]
+        _prefetch_list(search.lists, upcoming)
         row, other = rows[position // width], slots[position % width]
+        estimated = estimates[position // width, position % width]
+        error = asking.codes.errors[row] + offered.codes.errors[other]
         # The pairs before this one may have tightened its bounds.
-        limit = max(search.reaches[row], search.reaches[other if is_mutual else row])
-        limit += asking.codes.errors[row] + offered.codes.errors[other]
-        if estimates[position // width, position % width] > limit * limit:
+        reach = max(search.reaches[row], search.reaches[other if is_mutual else row])
+        is_trusted = estimated > (search.trusted * error) ** 2
+        may_be_close = estimated <= (search.close_reach + error) ** 2 and radius.limit >= 0
+        score = asking.unit * asking.unit * estimated
+        if may_be_close or (not is_trusted and estimated <= (reach + error) ** 2):
+            square = _square(asking.points[row], offered.points[other], radius)
+            score = score if is_trusted else square
+            if square <= radius.limit:
+                close.firsts[found], close.seconds[found] = asking.ids[row], offered.ids[other]
+                close.squares[found] = square
+                found += 1
+        elif not is_trusted:
             continue
-        square = _square(asking.points[row], offered.points[other], radius)
-        if square <= radius.limit:
-            close.firsts[found], close.seconds[found] = asking.ids[row], offered.ids[other]
-            close.squares[found] = square
-            found += 1
-        _offer(search, row, offered.ids[other], square)
+        _offer(search, row, other, score)
         if is_mutual:
-            _offer(search, other, asking.ids[row], square)
+            _offer(search, other, row, score)
     return found
 
 
 @helper
-def _prefetch_point(search: _Search, row: int) -> None:
-    """Start loading an asking point and the end of its list."""
-    points, squares = search.asking.points, search.lists.squares
+def _prefetch_list(lists: Lists, row: int) -> None:
+    """Start loading the end of a row's list."""
+    end = (row + 1) * lists.ids.shape[1] - 1
+    prefetch(lists.ids, end)
+    prefetch(lists.scores, end)
+    prefetch(lists.scores, end - 8)
+
+
+@helper
+def _prefetch_point(points: Floats, row: int) -> None:
+    """Start loading one of the (n, d) points."""
     for axis in range(0, points.shape[1], 8):
         prefetch(points, row * points.shape[1] + axis)
-    prefetch(squares, (row + 1) * squares.shape[1] - 1)
 
 
 @helper
@@ -337,36 +346,38 @@ def _square(a: Floats, b: Floats, radius: Radius) -> float:
 
 
 @helper
-def _offer(search: _Search, row: int, other: int, square: float) -> None:
-    """Put a neighbour in an asking row's list if it belongs there. Threads may do so at once."""
-    lists, last = search.lists, search.lists.ids.shape[1] - 1
-    if last < 0 or not square <= lists.squares[row, last]:
+def _offer(search: _Search, row: int, other: int, score: float) -> None:
+    """Put the offered row `other` in an asking row's list if it belongs there.
+
+    Threads may do so at once. Until the scan ends, lists hold rows in place of ids.
+    """
+    rows, scores, ids = search.lists.ids[row], search.lists.scores[row], search.offered.ids
+    rank = len(rows)
+    if not (rank and score <= scores[rank - 1]):
         return
     while not compare_and_swap(search.locks, row, 0, 1):
         pass
-    _insert(lists.ids[row], lists.squares[row], other, square)
-    bound = max(lists.squares[row, last], search.radius.limit)
-    search.reaches[row] = math.sqrt(bound) / search.asking.unit
+    while rank and score <= scores[rank - 1]:
+        if score == scores[rank - 1] and ids[other] > ids[rows[rank - 1]]:
+            break
+        rank -= 1
+        if rank + 1 < len(rows):
+            rows[rank + 1], scores[rank + 1] = rows[rank], scores[rank]
+    if rank < len(rows):
+        rows[rank], scores[rank] = other, score
+    search.reaches[row] = math.sqrt(scores[len(rows) - 1]) / search.asking.unit * _ROUNDED_UP
     compare_and_swap(search.locks, row, 1, 0)
 
 
-@helper
-def _insert(ids: Ints, squares: Floats, other: int, square: float) -> None:
-    """Insert a neighbour into one sorted list, if it comes before the last."""
-    rank = len(ids)
-    while rank and (square, other) < (squares[rank - 1], ids[rank - 1]):
-        rank -= 1
-        if rank + 1 < len(ids):
-            ids[rank + 1], squares[rank + 1] = ids[rank], squares[rank]
-    if rank < len(ids):
-        ids[rank], squares[rank] = other, square
-
-
 @lean_kernel
-def _absorb(lists: Lists, rows: Ints, others: Lists) -> None:
-    """Insert each entry of the m `others` into the list of the (m,) row that it belongs to."""
-    for at, row in enumerate(rows):
-        for rank in range(others.ids.shape[1]):
-            _insert(
-                lists.ids[row], lists.squares[row], others.ids[at, rank], others.squares[at, rank]
-            )
+def _finish_lists(search: _Search, asking_rows: Ints) -> None:
+    """Measure the pairs in the lists of these rows, and put ids in place of the offered rows."""
+    asking, offered, lists = search.asking, search.offered, search.lists
+    for row in asking_rows:
+        rows = lists.ids[row]
+        for rank in range(len(rows)):
+            if rows[rank] >= 0:
+                _prefetch_point(offered.points, rows[min(rank + 1, len(rows) - 1)])
+                other = offered.points[rows[rank]]
+                lists.squares[row, rank] = _square(asking.points[row], other, search.radius)
+                rows[rank] = offered.ids[rows[rank]]

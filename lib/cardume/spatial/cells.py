@@ -17,7 +17,7 @@ from cardume.spatial.codes import BATCH, Coder, Codes, Packs, estimate, lowest_o
 from cardume.spatial.lanes import pop_lane
 from cardume.spatial.sphere import unit_rows
 
-_STEPS = 3  # of Lloyd's iteration; more make the cells little better
+_STEPS = 2  # of Lloyd's iteration; more make the cells little better
 _SPARE = 8  # cells beyond the wanted ones that are cheaper to sort than to rule out
 
 
@@ -47,27 +47,47 @@ def fit_cells(coder: Coder, sample: Codes, count: int, on_sphere: bool) -> Cells
     return Cells(centres, Packs.of(coder.encode(centres)), sizes[sizes > 0])
 
 
+class Shortlists(NamedTuple):
+    """For each of n codes, the centres with the least estimates, in order."""
+
+    centres: Ints  # (n, count)
+    estimates: Float32s  # (n, count); infinite where there is no centre yet
+
+    @classmethod
+    def empty(cls, codes: int, count: int) -> "Shortlists":
+        """Return lists that hold nothing yet."""
+        return cls(np.zeros((codes, count), np.int32), np.full((codes, count), np.inf, np.float32))
+
+    def extend(self, codes: Codes, packs: Packs, first: int = 0) -> None:
+        """Consider the centres in the packs too, whose numbers are their slots plus `first`."""
+        over_ranges(
+            len(codes.steps), lambda a, b: _extend(codes, a, b, packs, first, self), 16 * BATCH
+        )
+
+
 def nearest_slots(codes: Codes, packs: Packs, count: int) -> Ints:
     """Return the (n, count) slots with the least estimates from each code, in order."""
-    found = np.empty((len(codes.steps), count), np.int32)
-    over_ranges(len(found), lambda a, b: _nearest_slots(codes, a, b, packs, found), 16 * BATCH)
-    return found
+    lists = Shortlists.empty(len(codes.steps), count)
+    lists.extend(codes, packs)
+    return lists.centres
 
 
 @kernel
-def _nearest_slots(codes: Codes, start: int, stop: int, packs: Packs, found: Ints) -> None:
-    """Fill the rows [start, stop) of the (n, count) `found`."""
+def _extend(
+    codes: Codes, start: int, stop: int, packs: Packs, first: int, lists: Shortlists
+) -> None:
+    """Do the work of `Shortlists.extend` for the rows [start, stop)."""
     estimates = np.empty((BATCH, len(packs.rows)), np.float32)
-    kept = np.empty(found.shape[1], np.float32)
     rows = np.empty(BATCH, np.int32)
-    for first in range(start, stop, BATCH):
-        count = min(BATCH, stop - first)
+    for batch in range(start, stop, BATCH):
+        count = min(BATCH, stop - batch)
         for line in range(count):
-            rows[line] = first + line
+            rows[line] = batch + line
         estimate(codes, rows[:count], packs, 0, len(packs.words), estimates)
         for line in range(count):
-            own = estimates[line]
-            _sort_within(own, _bound_of(own, len(kept)), kept, found[first + line])
+            own, kept = estimates[line], lists.estimates[batch + line]
+            bound = kept[-1] if kept[-1] < math.inf else _bound_of(own, len(kept))
+            _insert_within(own, bound, first, kept, lists.centres[batch + line])
 
 
 @helper
@@ -90,18 +110,22 @@ def _bound_of(estimates: Float32s, count: int) -> np.float32:
 
 
 @helper
-def _sort_within(estimates: Float32s, bound: np.float32, kept: Float32s, slots: Ints) -> None:
-    """Fill `slots` with those of the least estimates within the bound. `kept` gets the estimates."""
-    filled = 0
+def _insert_within(
+    estimates: Float32s, bound: np.float32, first: int, kept: Float32s, centres: Ints
+) -> None:
+    """Insert the estimates within the bound into the sorted `kept`, and their centres likewise."""
+    filled = len(kept) if kept[-1] < math.inf else 0
+    while filled < len(kept) and kept[filled] < math.inf:
+        filled += 1
     for start in range(0, len(estimates), LANES):
         lanes = at_most(load(estimates, start), splat(bound))
         while lanes:
             lane, lanes = pop_lane(lanes)
             value = estimates[start + lane]
-            if filled < len(kept) or value < kept[filled - 1]:
+            if value < kept[-1]:
                 filled = min(filled + 1, len(kept))
                 at, one = np.uintp(filled - 1), np.uintp(1)
                 while at and value < kept[at - one]:
-                    kept[at], slots[at] = kept[at - one], slots[at - one]
+                    kept[at], centres[at] = kept[at - one], centres[at - one]
                     at -= one
-                kept[at], slots[at] = value, start + lane
+                kept[at], centres[at] = value, first + start + lane

@@ -16,7 +16,9 @@ from cardume.numeric.arrays import Float32s, Floats, Ints
 from cardume.numeric.byte_products import add_byte_products, both_sums
 from cardume.numeric.jit import helper, kernel, lean_kernel
 from cardume.numeric.parallel import over_ranges
-from cardume.numeric.simd import LANES, Lanes, least, load, minimum, splat, store, total
+from cardume.numeric.simd import LANES, Lanes, least, load, minimum, prefetch, splat, store, total
+
+Bytes = NDArray[np.uint8]
 
 BATCH = 32  # rows whose codes stay in the fastest cache while packs pass by
 _LARGEST = 90  # of a code's numbers, so that two products fit 16 bits
@@ -37,6 +39,15 @@ class Codes(NamedTuple):
     def take(self, rows: Ints | slice) -> "Codes":
         """Return the codes of these rows."""
         return Codes._make(column[rows] for column in self)
+
+    def as_table(self) -> Ints:
+        """Return the codes as one matrix, which `from_table` reads."""
+        return np.column_stack([self.words, *(column.view(np.int32) for column in self[1:])])
+
+    @classmethod
+    def from_table(cls, table: Ints) -> "Codes":
+        """Return the codes that `as_table` has written."""
+        return cls(table[:, :-3].astype(np.int32), *table[:, -3:].T.copy().view(np.float32))
 
     @classmethod
     def stack(cls, pieces: list["Codes"]) -> "Codes":
@@ -128,8 +139,15 @@ def _step_for(values: Float32s, lanes: Float32s) -> np.float32:
     return np.float32(max(step, 1 / _FARTHEST / _LONGEST))
 
 
+@helper
+def decode(numbers: Bytes, step: np.float32, values: Float32s) -> None:
+    """Write the point that one code's bytes stand for into `values`, in the coder's unit."""
+    for axis in range(len(numbers)):
+        values[axis] = (np.float32(numbers[axis]) - np.float32(_LARGEST)) * step
+
+
 @lean_kernel
-def _add_decoded(numbers: NDArray[np.uint8], steps: Float32s, groups: Ints, sums: Floats) -> None:
+def _add_decoded(numbers: Bytes, steps: Float32s, groups: Ints, sums: Floats) -> None:
     """Add each of n codes, whose bytes are `numbers`, to its group's row of the (groups, d) sums."""
     for row in range(len(groups)):
         own, step = sums[groups[row]], np.float64(steps[row])
@@ -163,9 +181,7 @@ class Packs(NamedTuple):
 
 
 @lean_kernel
-def _pack(
-    numbers: NDArray[np.uint8], rows: Ints, start: int, stop: int, signed: Ints, offsets: Ints
-) -> None:
+def _pack(numbers: Bytes, rows: Ints, start: int, stop: int, signed: Ints, offsets: Ints) -> None:
     """Fill the slots [start, stop) of the words and offsets of `Packs`, seen as 8 and 16 bits."""
     for slot in range(start, stop):
         pack, lane = np.uintp(slot // LANES), slot % LANES
@@ -182,14 +198,19 @@ def _pack(
 def estimate(
     codes: Codes, rows: Ints, packs: Packs, first: int, stop: int, found: Float32s
 ) -> None:
-    """Write the squared estimates from up to BATCH rows to the packs [first, stop) into `found`.
+    """Write the squared estimates from the first BATCH rows to the packs [first, stop) into `found`.
 
-    `found` has BATCH lines, each with room for those packs' slots.
+    `found` has BATCH lines, each with room for those packs' slots. The codes of any further rows, up to
+    another BATCH, are fetched meanwhile.
     """
     width, runs = codes.words.shape[1], packs.offsets.shape[1]
+    count, fetched = min(len(rows), BATCH), BATCH
     for pack in range(first, stop):
-        for line in range(0, len(rows), 2):  # two rows' sums fill the vector registers
-            a, b = np.uintp(rows[line]), np.uintp(rows[min(line + 1, len(rows) - 1)])
+        for line in range(0, count, 2):  # two rows' sums fill the vector registers
+            for _ in range(min(1 + (stop == first + 1), len(rows) - fetched)):
+                _prefetch_code(codes, rows[fetched])
+                fetched += 1
+            a, b = np.uintp(rows[line]), np.uintp(rows[min(line + 1, count - 1)])
             a_products = b_products = splat(np.float32(0))
             for run in range(runs):
                 a_sums = b_sums = load(packs.offsets, (pack * runs + run) * LANES)
@@ -203,6 +224,17 @@ def estimate(
             start = line * found.shape[1] + (pack - first) * LANES
             store(found, start, _squares(codes, a, packs, pack, a_products))
             store(found, start + found.shape[1], _squares(codes, b, packs, pack, b_products))
+
+
+@helper
+def _prefetch_code(codes: Codes, row: int) -> None:
+    """Start loading a row's code."""
+    width = codes.words.shape[1]
+    for word in range(0, width + 15, 16):
+        prefetch(codes.words, row * width + word)
+    prefetch(codes.steps, row)
+    prefetch(codes.squares, row)
+    prefetch(codes.errors, row)
 
 
 @helper

@@ -87,7 +87,7 @@ def _most_central(centres: Floats) -> int:
     return best
 
 
-def nearest_centres(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
+def nearest_by_screen(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
     """Return each point's nearest centre and its squared distance to it, using the caller's cores."""
     index = index_centres(np.ascontiguousarray(centres))
     labels = np.empty(len(points), np.int32)

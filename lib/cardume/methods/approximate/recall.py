@@ -11,10 +11,11 @@ import numpy as np
 from cardume.methods.approximate.leaf_points import LeafPoints, Numbered
 from cardume.numeric.arrays import Ints
 from cardume.numeric.hashing import hash_rows
-from cardume.spatial.cell_scan import NO_PAIRS, Coded, Lists, Pairs, Scan
+from cardume.spatial.cell_scan import NO_PAIRS, Coded, Scan
 from cardume.spatial.cells import Cells
 from cardume.spatial.codes import Coder, Codes
 from cardume.spatial.distance import Radius
+from cardume.spatial.neighbour_lists import Lists, Pairs
 
 _MOST_PAIRS = 32_768
 _LEAST_PAIRS = 500

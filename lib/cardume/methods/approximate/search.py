@@ -30,10 +30,11 @@ from cardume.methods.approximate.recall import TruePairs, Wanted, depth_for, tru
 from cardume.methods.trees.tiles import TreePlan, distinct_tiles
 from cardume.numeric.arrays import Ints, grouped
 from cardume.progress import log
-from cardume.spatial.cell_scan import Coded, Lists, Pairs, Scan
+from cardume.spatial.cell_scan import Coded, Scan
 from cardume.spatial.cells import Cells, fit_cells
 from cardume.spatial.codes import Coder
 from cardume.spatial.distance import Radius
+from cardume.spatial.neighbour_lists import Lists, Pairs
 
 V = TypeVar("V")
 
@@ -43,7 +44,7 @@ _SAMPLE_BYTES = 2**27  # of codes
 _MAX_CELLS = 2**15 - 1  # they travel in 16 bits
 _MAX_DEPTH = 256  # if more probes are needed, fewer and larger cells serve as well
 # Cells for each root of the points. Pairs within a radius are nearer, and need fewer probes.
-_CELLS_FOR_NEAREST, _CELLS_FOR_RADIUS = 5, 2
+_CELLS_FOR_NEAREST, _CELLS_FOR_RADIUS = 8, 2
 _ENTRIES_PER_SHARD = 4_000_000
 
 
@@ -81,6 +82,7 @@ class ApproximateSearch:
         leaves = self.points.count
         shards = max(self.tasks, math.ceil(leaves * count / _ENTRIES_PER_SHARD))
         span = math.ceil(leaves / shards)
+        listed = count + 2 + count // 8  # their scores may rank the last few wrongly
 
         def address(scan_tile: Callable[..., Scan[Pairs]]) -> list[tuple[int, Any]]:
             sizes = []
@@ -90,15 +92,16 @@ class ApproximateSearch:
                 admit(sum(sizes))
                 return pairs
 
-            return list(_to_shards(scan_tile(count, radius, keep), span, shards))
+            return list(_to_shards(scan_tile(listed, radius, keep), span, shards))
 
         def merge(key_and_records: tuple[int, list[Any]]) -> Shard:
             shard, records = key_and_records
             first = shard * span
-            lists = Lists.empty(min(span, leaves - first), count)
+            lists = Lists.empty(min(span, leaves - first), listed)
             for own, found in (each for each in records if not isinstance(each, Pairs)):
                 lists.absorb(own - first, found)
-            return Shard(first, lists, Pairs.stack([r for r in records if isinstance(r, Pairs)]))
+            pairs = Pairs.stack([each for each in records if isinstance(each, Pairs)])
+            return Shard(first, lists.by_distance(count), pairs)
 
         return self.each_tile(address).emit(iter).group_by_key(shards).map(merge)
 
@@ -171,9 +174,10 @@ def _cells(
         cells = fit_cells(coder, sample, count, on_sphere)
         # Even the smallest cells must hold enough points between them to fill a list.
         least = int(np.searchsorted(np.cumsum(np.sort(cells.sizes)), listed, "right")) + 1
-        depths = range(min(least, len(cells.sizes)), min(_MAX_DEPTH, len(cells.sizes)) + 1)
-        if depths and (found := depth_for(recall, pairs, cells, depths)):
-            return cells, *found
+        for most in (_MAX_DEPTH // 3, _MAX_DEPTH):  # the first is quicker to try, and mostly enough
+            depths = range(min(least, len(cells.sizes)), min(most, len(cells.sizes)) + 1)
+            if depths and (found := depth_for(recall, pairs, cells, depths)):
+                return cells, *found
         count = count // 3
 
 

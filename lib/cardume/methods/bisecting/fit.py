@@ -39,7 +39,7 @@ def fit_bisecting(
         sums = ClusterSums(sums.rows[order], sums.weights[order], sums.costs[order], centres[order])
         of_leaves = np.argsort(order).astype(np.int32)
         model = SplitModel(space, sums.means, sums.rows / sums.rows.sum(), splits, of_leaves)
-        measured = partial(with_radii, model, problem.all_points, sums.rms_distances)
+        measured = partial(with_radii, model, problem.all_points.passes, sums.rms_distances)
         model = measured() if context.keep_model else model
     area = space.metric.unit**2
     totals = {"sse": sums.costs * area}

@@ -14,6 +14,7 @@ import numpy as np
 from cardume.data.blocks import Rows
 from cardume.data.scaling import fit_space
 from cardume.data.space import Space
+from cardume.data.sparse import is_sparse, magnitudes
 from cardume.data.weighted import MAX_MAGNITUDE, open_weighted_points
 from cardume.engine.dataset import Passes
 from cardume.engine.shared_passes import sharing_passes
@@ -55,19 +56,31 @@ class Prepared(NamedTuple):
     start: Floats | None  # (k, axes) the centres to start from, in the space
 
 
+def refuse_many_values(values: int) -> None:
+    """Raise if k times the features is past the limit."""
+    if values > MAX_CENTRE_VALUES:
+        raise InputError(
+            f"k times the features is {values:,}, past the limit of {MAX_CENTRE_VALUES:,}"
+        )
+
+
 @contextmanager
 def prepared(
     rows: Rows,
     settings: CentreSettings,
     context: FitContext,
     least_sample: int = 0,
+    refuse_size: Callable[[int], None] = refuse_many_values,
 ) -> Iterator[Prepared]:
-    """Check k, scale the features, and make the points ready for many passes."""
-    given, earlier, timer = context.initial_centers, context.earlier_centers, context.timer
-    if given is None and earlier is not None and settings.k in (None, len(earlier)):
-        given = earlier
-    ks = _requested_ks(settings, given, rows.dimensions)
-    with timer.phase("scale", f"measuring {rows.count:,} rows"):
+    """Check k, scale the features, and make the points ready for many passes.
+
+    `refuse_size` is told how many values the centres have, and may raise.
+    """
+    given = given_centres(settings, context)
+    ks = requested_ks(settings, given, rows.dimensions)
+    refuse_size(ks[-1] * rows.dimensions)
+    given = given.toarray() if is_sparse(given) else given
+    with context.timer.phase("scale", f"measuring {rows.count:,} rows"):
         space = fit_space(rows, settings.distance, settings.scale)
     with open_weighted_points(
         rows,
@@ -126,29 +139,30 @@ def by_falling_size(centres: Floats, weights: Floats) -> Ints:
     return np.lexsort((*centres.T[::-1], -weights))
 
 
-def _requested_ks(settings: CentreSettings, given: Floats | None, dimensions: int) -> range:
+def given_centres(settings: CentreSettings, context: FitContext) -> Any:
+    """Return the dense or sparse centres to start from: the user's, a previous run's, or None."""
+    given, earlier = context.initial_centers, context.earlier_centers
+    if given is None and earlier is not None and settings.k in (None, earlier.shape[0]):
+        return earlier
+    return given
+
+
+def requested_ks(settings: CentreSettings, given: Any, dimensions: int) -> range:
     """Return the values of k to try, after checking them against any given initial centres."""
     if given is None:
         if settings.k is None:
             raise InputError(f"{spell('k')} is required, unless initial centres are given")
         k = values_of_k(settings.k)[-1]
     else:
-        k = len(given)
+        k = given.shape[0]
         if settings.k not in (None, k) or given.shape[1] != dimensions or not k:
             wanted = f"{settings.k or 'some'} centres of {dimensions} features"
             raise InputError(
                 f"{k} initial centres of {given.shape[1]} features were given for {wanted}"
             )
-        if not (abs(given) <= MAX_MAGNITUDE).all():
+        largest = magnitudes(given) if is_sparse(given) else abs(given).max(axis=1)
+        if not (largest <= MAX_MAGNITUDE).all():
             raise InputError("an initial centre is null, not finite, or past 1e100")
-        if (
-            settings.distance.is_angular
-            and settings.scale == "none"
-            and not given.any(axis=1).all()
-        ):
+        if settings.distance.is_angular and settings.scale == "none" and not largest.all():
             raise InputError("an initial centre is a zero vector, which has no direction")
-    if k * dimensions > MAX_CENTRE_VALUES:
-        raise InputError(
-            f"k times the features is {k * dimensions:,}, past the limit of {MAX_CENTRE_VALUES:,}"
-        )
     return values_of_k(settings.k or k)

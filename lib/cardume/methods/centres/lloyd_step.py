@@ -15,11 +15,13 @@ from cardume.errors import INPUT_CHANGED, CardumeError
 from cardume.numeric.arrays import Floats, Ints
 from cardume.numeric.fixedpoint import add, add_row, row_width, to_floats
 from cardume.numeric.jit import kernel, lean_kernel
-from cardume.numeric.parallel import cores, over_ranges
+from cardume.numeric.parallel import cores, in_parallel, over_ranges
 from cardume.spatial.distance import squares_to_own
+from cardume.spatial.many_centres import CentreIndex, has_index
 from cardume.spatial.nearest import Centres, find_nearest, grain_for, index_centres
 
 _CHUNK = 256  # rows that are still in cache when they are summed
+_SHARED_RUN = 16  # clusters that go to one thread, so that two seldom write to one cache line
 
 
 class ClusterSums(NamedTuple):
@@ -50,12 +52,26 @@ class _Quanta(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    """The fixed-point sums of each cluster."""
+    """The fixed-point sums of some clusters."""
 
+    clusters: Ints  # (k,) their numbers, rising
     rows: Ints  # (k,)
     points: Ints  # (k, limbs, d)
     weights: Ints  # (k, limbs); left at zero if rows are unweighted
     costs: Ints  # (k, limbs)
+
+    def cut_to(self, dimensions: int) -> "_Sums":
+        """Return the sums without the columns that `add_row` needs past the points' own."""
+        return self._replace(points=np.ascontiguousarray(self.points[:, :, :dimensions]))
+
+    def of_clusters(self, clusters: Ints) -> "_Sums":
+        """Return the sums of these clusters, which include its own."""
+        if len(clusters) == len(self.clusters):
+            return self
+        wider = [np.zeros((len(clusters), *column.shape[1:]), np.int64) for column in self[1:]]
+        for wide, column in zip(wider, self[1:], strict=True):
+            wide[np.searchsorted(clusters, self.clusters)] = column
+        return _Sums(clusters, *wider)
 
 
 def lloyd_step(
@@ -72,13 +88,19 @@ def lloyd_step(
     point_quanta = all_points.quanta(*all_points.values) if with_means else np.empty(0)
     quanta = _Quanta(point_quanta, all_points.quanta(), cost_quanta(all_points, centres))
 
+    k = len(centres)
+    is_indexed = has_index(centres) and not label
+    nearest = CentreIndex(centres).nearest
+
     def sum_block(block: WeightedBlock) -> _Sums:
+        if is_indexed:
+            return _sums_of_labels(block, *nearest(block.points), quanta)
         index = index_centres(centres)
         count = len(block.points)
 
         def sum_range(start: int, stop: int) -> _Sums:
             piece = block.part(slice(start, stop))
-            sums = _zeros(centres, quanta)
+            sums = _zeros(np.arange(k), centres.shape[1], quanta)
             if label:
                 labels = label(piece.points)
                 squares = squares_to_own(piece.points, labels, centres)
@@ -88,10 +110,9 @@ def lloyd_step(
             return sums
 
         grain = max(grain_for(centres), count // (2 * cores()))
-        sums = reduce(_combine, over_ranges(count, sum_range, grain))
-        return sums._replace(points=sums.points[:, :, : centres.shape[1]].copy())
+        return reduce(_combine, over_ranges(count, sum_range, grain)).cut_to(centres.shape[1])
 
-    sums = all_points.passes.aggregate(sum_block, _combine)
+    sums = all_points.passes.aggregate(sum_block, _combine).of_clusters(np.arange(k))
     if sums.rows.sum() != all_points.count:
         raise CardumeError(INPUT_CHANGED)
     filled = sums.rows > 0
@@ -115,19 +136,35 @@ def cost_quanta(all_points: WeightedPoints, centres: Floats) -> Floats:
     return all_points.quanta(farthest, (smallest * 2.0**-27) ** 2)
 
 
-def _zeros(centres: Floats, quanta: _Quanta) -> _Sums:
-    k, dimensions = centres.shape
+def _sums_of_labels(block: WeightedBlock, labels: Ints, squares: Floats, quanta: _Quanta) -> _Sums:
+    """Return the sums of the clusters that have rows here. Threads share them, as they are large."""
+    is_present = np.bincount(labels) > 0
+    groups = (np.cumsum(is_present, dtype=np.int32) - np.int32(1))[labels]
+    sums = _zeros(np.flatnonzero(is_present), block.points.shape[1], quanta)
+    threads = cores()
+
+    def add_share(thread: int) -> None:
+        own = np.where(groups // _SHARED_RUN % threads == thread, groups, np.int32(-1))
+        _add_rows(*block, own, squares, quanta, sums)
+
+    in_parallel(add_share, range(threads))
+    return sums.cut_to(block.points.shape[1])
+
+
+def _zeros(clusters: Ints, dimensions: int, quanta: _Quanta) -> _Sums:
+    k = len(clusters)
     shapes = (
         k,
         (k, len(quanta.points), row_width(dimensions)),
         (k, len(quanta.weights)),
         (k, len(quanta.costs)),
     )
-    return _Sums(*(np.zeros(shape, np.int64) for shape in shapes))
+    return _Sums(clusters, *(np.zeros(shape, np.int64) for shape in shapes))
 
 
 def _combine(a: _Sums, b: _Sums) -> _Sums:
-    return _Sums(*map(np.add, a, b))
+    clusters = np.union1d(a.clusters, b.clusters)
+    return _Sums(clusters, *map(np.add, a.of_clusters(clusters)[1:], b.of_clusters(clusters)[1:]))
 
 
 @kernel
@@ -151,10 +188,13 @@ def _add_rows(
 ) -> None:
     """Add each of the (n, d) points to the sums of its cluster.
 
-    The first n `labels` and `squares` give each point's cluster and its squared distance to the
-    centre. `weights` is (n,), or empty if the points are unweighted.
+    The first n `labels` and `squares` give each point's cluster, or -1 to leave it out, and its
+    squared distance to the centre.
+    `weights` is (n,), or empty if the points are unweighted.
     """
     for row in range(len(points)):
+        if labels[row] < 0:
+            continue
         label, weight = np.uintp(labels[row]), weight_of(weights, row)
         sums.rows[label] += 1
         if len(quanta.points):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from cardume.engine.dataset import Dataset
 from cardume.methods.cluster_table import ClusterValues, cluster_table
 from cardume.methods.model import HeldModel, Stored, share_table
 from cardume.numeric.arrays import Flags, Floats, Ints
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import CentreIndex
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ class CentreModel(HeldModel):
 
     def centre_of(self, points: Floats) -> tuple[Ints, Floats]:
         """Return each point's cluster, and its squared distance to that centre."""
-        return nearest_centres(points, self.points)
+        return self._index.nearest(points)
+
+    @cached_property
+    def _index(self) -> CentreIndex:
+        return CentreIndex(self.points)
 
     def misfits(self, columns: Mapping[str, Any]) -> Flags:
         if not len(self.radii):

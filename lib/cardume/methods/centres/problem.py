@@ -15,7 +15,7 @@ from cardume.methods.centres.plusplus import greedy_plus_plus
 from cardume.methods.centres.settings import CentreSettings
 from cardume.numeric.arrays import Floats
 from cardume.numeric.parallel import cores
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 from cardume.spatial.sphere import unit_rows
 
 S = TypeVar("S", bound=CentreSettings)
@@ -93,13 +93,7 @@ class Problem(Generic[S]):
             self._sample_size,
             self.settings.seed,
         )
-        distinct = len(sampler.uniform.points)
-        if distinct < self.k:
-            points = "point" if distinct == 1 else "points"
-            raise TooFewPoints(
-                f"the input has {distinct:,} distinct {points}, but {self.k:,} clusters were asked for",
-                distinct,
-            )
+        refuse_few_points(len(sampler.uniform.points), self.k)
         return sampler
 
     @cached_property
@@ -126,6 +120,16 @@ class Problem(Generic[S]):
 
         drawn = sampler.draw(rate, salt=0)
         return drawn if len(drawn.points) >= self.k else sampler.uniform
+
+
+def refuse_few_points(distinct: int, k: int) -> None:
+    """Raise unless there are at least k distinct points."""
+    if distinct < k:
+        points = "point" if distinct == 1 else "points"
+        raise TooFewPoints(
+            f"the input has {distinct:,} distinct {points}, but {k:,} clusters were asked for",
+            distinct,
+        )
 
 
 def mean_variance(centres: Floats, sums: ClusterSums) -> float:

@@ -2,11 +2,12 @@
 
 import operator
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from cardume.data.weighted import WeightedBlock, WeightedPoints
+from cardume.data.weighted import WeightedBlock
+from cardume.engine.dataset import Passes
 from cardume.methods.centres.model import CentreModel
 from cardume.numeric.arrays import Floats, Ints
 
@@ -17,7 +18,7 @@ _STEPS_PER_DOUBLING = 64
 _RATIOS = 2.0 ** np.arange(-4, 20, 1 / _STEPS_PER_DOUBLING)
 
 
-def with_radii(model: M, all_points: WeightedPoints, typical: Floats) -> M:
+def with_radii(model: M, passes: Passes[Any], typical: Floats) -> M:
     """Return the model with a radius for each cluster, and the share of rows beyond the radii.
 
     Each radius is the cluster's `typical` distance times one common ratio: the least of `_RATIOS`
@@ -31,7 +32,8 @@ def with_radii(model: M, all_points: WeightedPoints, typical: Floats) -> M:
         steps = np.ceil(np.nan_to_num(doublings * _STEPS_PER_DOUBLING).clip(0, len(_RATIOS) - 1))
         return np.bincount(steps.astype(np.int64), minlength=len(_RATIOS))
 
-    within = np.cumsum(all_points.passes.aggregate(histogram, operator.add)) / all_points.count
+    counts = passes.aggregate(histogram, operator.add)
+    within = np.cumsum(counts) / counts.sum()
     step = np.searchsorted(within, _COVERAGE)
     return replace(
         model, radii=typical * _RATIOS[step] * (1 + 1e-9), misfit_share=float(1 - within[step])

@@ -29,9 +29,9 @@ from cardume.numeric.jit import lean_kernel
 from cardume.numeric.memory import require_driver_memory
 from cardume.numeric.unionfind import join_pairs, number_sets, point_to_roots
 from cardume.progress import Timer
-from cardume.spatial.cell_scan import Pairs
 from cardume.spatial.counted_points import CountedPoints, combine_weights
 from cardume.spatial.distance import Radius
+from cardume.spatial.neighbour_lists import Pairs
 
 S = TypeVar("S")
 

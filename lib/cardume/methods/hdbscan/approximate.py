@@ -18,7 +18,8 @@ from cardume.numeric.arrays import Floats, Ints
 from cardume.numeric.memory import require_driver_memory
 from cardume.numeric.unionfind import connected_components
 from cardume.progress import Timer
-from cardume.spatial.cell_scan import NO_PAIRS, Lists
+from cardume.spatial.cell_scan import NO_PAIRS
+from cardume.spatial.neighbour_lists import Lists
 from cardume.spatial.spanning import NO_KEYS, Edges, spanning_tree
 
 _LEAST_NEIGHBOURS = 15  # with fewer, the graph would lack many of the tree's edges

@@ -25,7 +25,7 @@ from cardume.metrics import DEFAULT_METRIC, Cosine
 from cardume.numeric.arrays import Floats, Ints
 from cardume.progress import Timer
 from cardume.spatial.counted_points import CountedPoints
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 from cardume.spatial.ward import ward_linkage
 from cardume.spelling import spell
 

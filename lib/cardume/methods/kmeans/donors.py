@@ -14,7 +14,8 @@ from cardume.numeric.fixedpoint import sum_by_group, to_floats
 from cardume.numeric.jit import kernel
 from cardume.numeric.parallel import over_ranges
 from cardume.spatial.distance import squares_to_own
-from cardume.spatial.nearest import grain_for, nearest_centres
+from cardume.spatial.many_centres import nearest_centres
+from cardume.spatial.nearest import grain_for
 
 DONOR_ROWS = 20_000  # gathered whole; of a larger donor, a sample of this size
 _GATHERED_VALUES = 4_000_000

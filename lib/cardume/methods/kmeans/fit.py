@@ -23,24 +23,32 @@ from cardume.methods.centres.problem import Problem
 from cardume.methods.centres.radii import with_radii
 from cardume.methods.clustering import FitContext
 from cardume.methods.gather import gathered_if_small
+from cardume.methods.kmeans.large_start import is_large
 from cardume.methods.kmeans.lloyd import Solution, lloyd
 from cardume.methods.kmeans.seeding import initial_centres
 from cardume.methods.kmeans.settings import KMeansSettings
+from cardume.methods.kmeans.sparse.fit import find_sparse_centres
 from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.memory import require_driver_memory
 from cardume.progress import Timer
 from cardume.quality.sweep import geometric_scores, pick_by_silhouette, validation_sample
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
+
+_BYTES_PER_VALUE = 120  # of the centres: their sums, their samples, and the steps between them
 
 
 def fit_kmeans(table: Table, settings: KMeansSettings, context: FitContext) -> CentreClustering:
     """Find the centres, at the driver if the rows are few, and label the rows with them."""
-    rows = gathered_if_small(table.rows, settings.partitions)
+    if table.rows.is_sparse:
+        return CentreClustering.of(find_sparse_centres(table.rows, settings, context), table.rows)
+    has_large_k = isinstance(settings.k, int) and is_large(settings.k, table.rows.dimensions)
+    rows = gathered_if_small(table.rows, settings.partitions, is_costly=has_large_k)
     return CentreClustering.of(find_centres(rows, settings, context), table.rows)
 
 
 def find_centres(rows: Rows, settings: KMeansSettings, context: FitContext) -> CentreFit:
     """Solve for k, or for each k of a range, and build the model of the best solution."""
-    with prepared(rows, settings, context) as (space, problem, ks, start):
+    with prepared(rows, settings, context, refuse_size=_refuse_size) as (space, problem, ks, start):
         solver = Solver(
             solve=partial(_solve, start),
             error=lambda solution: solution.sums.sse,
@@ -53,13 +61,17 @@ def find_centres(rows: Rows, settings: KMeansSettings, context: FitContext) -> C
             solution = solution.reordered(by_falling_size(solution.centres, solution.sums.weights))
         sums = solution.sums
         model = CentreModel(space, solution.centres, sums.rows / sums.rows.sum())
-        measured = partial(with_radii, model, problem.all_points, sums.rms_distances)
+        measured = partial(with_radii, model, problem.all_points.passes, sums.rms_distances)
         model = measured() if context.keep_model else model
     area = space.metric.unit**2  # on the globe, errors are given in square metres
-    statistics = _statistics(solution, area) | sweep_statistics
+    statistics = solution.statistics(area) | sweep_statistics
     return CentreFit(
         model, sums.rows, sums.weights, {"sse": sums.costs * area}, statistics, measured
     )
+
+
+def _refuse_size(values: int) -> None:
+    require_driver_memory(values * _BYTES_PER_VALUE, f"k times the features, which is {values:,},")
 
 
 def _solve(given: Floats | None, timer: Timer, problem: Problem[KMeansSettings]) -> Solution:
@@ -110,14 +122,3 @@ def _pick(
         return nearest_centres(validation.points, solutions[index].centres)[0]
 
     return pick_by_silhouette(sweep, validation, labels_of, problem.settings.distance)
-
-
-def _statistics(solution: Solution, area: float) -> dict[str, Any]:
-    return {
-        "sse": solution.sums.sse * area,
-        "iterations": len(solution.errors),
-        "converged": solution.converged,
-        "empty_clusters": int(np.sum(solution.sums.rows == 0)),
-        "errors": [error * area for error in solution.errors],
-        "repairs": [repair._asdict() for repair in solution.repairs],
-    }

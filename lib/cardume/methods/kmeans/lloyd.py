@@ -1,6 +1,7 @@
 """Lloyd's iteration, with repairs between its steps."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from cardume.methods.kmeans.settings import KMeansSettings
 from cardume.numeric.arrays import Floats, Ints
 from cardume.progress import log
 
-_LAST_REPAIRS = 10  # rounds after the last iteration, before centres are simply put on rows
+LAST_REPAIRS = 10  # rounds after the last iteration, before centres are simply put on rows
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,24 @@ class Solution:
         return replace(
             self, centres=self.centres[order], sums=sums, repairs=renumbered(self.repairs, order)
         )
+
+    def checked(self, repairing: bool) -> "Solution":
+        """Return the solution, or raise if repairs have left a cluster empty."""
+        if repairing and _is_degenerate(self.sums):
+            k = len(self.sums.rows)
+            raise InputError(f"the points are too close for float64 to tell {k:,} of them apart")
+        return self
+
+    def statistics(self, area: float = 1.0) -> dict[str, Any]:
+        """Return what the summary says of it. Errors are multiplied by `area`."""
+        return {
+            "sse": self.sums.sse * area,
+            "iterations": len(self.errors),
+            "converged": self.converged,
+            "empty_clusters": int(np.sum(self.sums.rows == 0)),
+            "errors": [error * area for error in self.errors],
+            "repairs": [repair._asdict() for repair in self.repairs],
+        }
 
 
 def lloyd(
@@ -73,17 +92,13 @@ def lloyd(
             if converged and _is_degenerate(sums):  # a repair needs the means after all
                 sums = lloyd_step(problem.all_points, moved)
 
-    for attempt in range(_LAST_REPAIRS + problem.k if repairing else 0):
+    for attempt in range(LAST_REPAIRS + problem.k if repairing else 0):
         if not _is_degenerate(sums):
             break
-        pin = attempt >= _LAST_REPAIRS
+        pin = attempt >= LAST_REPAIRS
         centres = repair(problem, centres, sums, random, len(errors), repairs, pin=pin)
         sums = lloyd_step(problem.all_points, centres)
-    if repairing and _is_degenerate(sums):
-        raise InputError(
-            f"the points are too close for float64 to tell {problem.k:,} of them apart"
-        )
-    return Solution(centres, sums, errors, repairs, converged)
+    return Solution(centres, sums, errors, repairs, converged).checked(repairing)
 
 
 def _is_degenerate(sums: ClusterSums) -> bool:

@@ -15,7 +15,7 @@ from cardume.methods.kmeans.donors import gather_rows, measure_spread
 from cardume.methods.kmeans.settings import KMeansSettings
 from cardume.numeric.arrays import Flags, Floats, Ints
 from cardume.numeric.jit import kernel
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 
 BIPARTITION_ROWS = 512  # among which the best pair is sought: the search is cubic
 _SIGN_DRAWS = 64

@@ -9,10 +9,11 @@ from cardume.data.weighted import WeightedBlock
 from cardume.methods.centres.lloyd_step import lloyd_step
 from cardume.methods.centres.plusplus import greedy_plus_plus
 from cardume.methods.centres.problem import Problem
+from cardume.methods.kmeans.large_start import is_large, large_start
 from cardume.methods.kmeans.search import search
 from cardume.methods.kmeans.settings import KMeansSettings
 from cardume.numeric.arrays import Floats, Ints
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 from cardume.spatial.ward import cut, ward_linkage
 
 WARD_ROWS = 10_000  # unless k is larger: the linkage is quadratic
@@ -26,6 +27,13 @@ def initial_centres(problem: Problem[KMeansSettings], random: Generator) -> Floa
         return uniform.points
     centres = _INITS[problem.settings.init](problem, random)
     return problem.project(centres, uniform.points[: problem.k])
+
+
+def _auto(problem: Problem[KMeansSettings], random: Generator) -> Floats:
+    """Return the best centres that can be found on a sample, in the way that suits k."""
+    if is_large(problem.k, problem.all_points.dimensions):
+        return large_start(problem, random)
+    return search(problem.sample, problem.k, random, problem.effort)
 
 
 def _random_rows(sample: WeightedBlock, count: int, random: Generator) -> np.ndarray:
@@ -90,7 +98,7 @@ def _by_distance(centres: Floats, factor: float) -> Callable[[Floats], Floats]:
 
 
 _INITS: dict[str, Callable[[Problem, Generator], Floats]] = {
-    "auto": lambda problem, random: search(problem.sample, problem.k, random, problem.effort),
+    "auto": _auto,
     "kmeans++": lambda problem, random: greedy_plus_plus(problem.sample, problem.k, random),
     "kmeans-parallel": _parallel,
     "random": _random,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cardume.charts.chart import Panel
     from cardume.charts.view import ReportView
     from cardume.data.sources import Table
+    from cardume.io.models import ModelFolder
     from cardume.methods.clustering import Clustering, FitContext
     from cardume.methods.model import Model
 
@@ -44,6 +45,21 @@ class KMeansMethod(CentreMethod[KMeansSettings]):
         from cardume.methods.centres.model import CentreModel
 
         return CentreModel
+
+    def load_model(self, folder: ModelFolder, description: Mapping[str, Any]) -> Model:
+        from cardume.methods.kmeans.sparse.model import SparseCentreModel
+
+        kind = SparseCentreModel if "sparse_dimensions" in description else self.model_type()
+        return kind.load(folder, description)
+
+    def takes_sparse(self, settings: KMeansSettings) -> bool:
+        return (
+            settings.scale == "none"
+            and not isinstance(settings.k, str)
+            and not settings.batch_size
+            and settings.init not in ("random-partition", "ward")
+            and settings.repair in ("greedy", "none")
+        )
 
     def outcome(self, summary: Mapping[str, Any]) -> str:
         return centre_outcome(summary, f"error {summary['sse']:.9g}")

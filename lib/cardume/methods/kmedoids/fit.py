@@ -77,7 +77,7 @@ def find_medoids(rows: Rows, settings: KMedoidsSettings, context: FitContext) ->
             features = lookup.features(rows.blocks)
         model = MedoidModel(space, solution.medoids, solution.rows / solution.rows.sum(), features)
         measured = partial(
-            with_radii, model, problem.all_points, solution.losses / solution.weights
+            with_radii, model, problem.all_points.passes, solution.losses / solution.weights
         )
         model = measured() if context.keep_model else model
         statistics = {

@@ -10,7 +10,7 @@ from cardume.methods.cluster_table import ClusterValues
 from cardume.metrics import Metric
 from cardume.numeric.arrays import Floats, Ints
 from cardume.spatial.distance import Radius, distances
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 from cardume.spatial.neighbours import nearest
 from cardume.spatial.norms import EUCLIDEAN
 

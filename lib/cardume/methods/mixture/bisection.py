@@ -16,7 +16,7 @@ from cardume.methods.mixture.components import Components, cholesky
 from cardume.methods.mixture.floor import Floor
 from cardume.methods.mixture.settings import MATRIX_FORMS
 from cardume.numeric.arrays import Flags, Floats
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 
 _TRIES = (2, 6)  # the fewest and the most runs of 2-means for each split
 _TRIED_VALUES = 100_000  # rows times features, over all of them

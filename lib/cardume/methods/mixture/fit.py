@@ -87,7 +87,7 @@ def find_components(rows: Rows, settings: MixtureSettings, context: FitContext) 
         sums = solution.sums
         model = MixtureModel(space, means, sums.rows / sums.rows.sum(), proportions, covariances)
         typical = np.full(len(means), math.sqrt(rows.dimensions))  # Mahalanobis distances
-        measured = partial(with_radii, model, problem.all_points, typical)
+        measured = partial(with_radii, model, problem.all_points.passes, typical)
         model = measured() if context.keep_model else model
     statistics = _score(space, problem, solution) | {
         "converged": solution.converged,

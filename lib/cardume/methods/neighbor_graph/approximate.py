@@ -12,8 +12,9 @@ from cardume.methods.approximate.search import ApproximateSearch, Shard
 from cardume.methods.neighbor_graph.search import Found, Places, Query, refuse_many
 from cardume.methods.trees.tiles import DistinctTile
 from cardume.numeric.arrays import Floats, Ints
-from cardume.spatial.cell_scan import NO_PAIRS, Pairs
+from cardume.spatial.cell_scan import NO_PAIRS
 from cardume.spatial.distance import Radius
+from cardume.spatial.neighbour_lists import Pairs
 
 
 def wanted_by(query: Query, radius: Radius) -> Wanted:

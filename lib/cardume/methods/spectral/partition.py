@@ -25,7 +25,7 @@ from cardume.methods.spectral.positions import Positions
 from cardume.methods.spectral.settings import SpectralSettings, default_regularization
 from cardume.numeric.arrays import Flags, Floats, Ints
 from cardume.progress import Timer
-from cardume.spatial.nearest import nearest_centres
+from cardume.spatial.many_centres import nearest_centres
 from cardume.spatial.sphere import unit_rows
 
 _FAINT = 1e-3  # of a typical row of the embedding; a shorter one is within the solver's error

@@ -1,0 +1,1 @@
+"""k-means on sparse rows, whose centres are sparse too. Start at `fit.py`."""
