@@ -18,7 +18,7 @@ from cardume.spatial.distance import Radius
 from cardume.spatial.neighbour_lists import Lists, Pairs
 
 _MOST_PAIRS = 32_768
-_LEAST_PAIRS = 500
+_LEAST_PAIRS = 1_000
 _STANDARD_ERRORS = 2  # by which the sample's recall must be above the wanted one
 
 
@@ -40,8 +40,8 @@ class TruePairs(NamedTuple):
 def true_pairs(points: LeafPoints, coder: Coder, queries: Coded, wanted: Wanted) -> TruePairs:
     """Find the queries' wanted neighbours exactly, and return up to `_MOST_PAIRS` of those pairs.
 
-    If too few are within the radius to measure by, the nearest pairs beyond it fill up the sample.
-    They are harder to find, so the recall is then understated.
+    A small radius may hold too few pairs to measure by. The nearest pairs beyond it then fill up the
+    sample, each drawn together until it is just within the radius, where pairs are hardest to find.
     """
     count = wanted.nearest or 1
     every_query = np.arange(len(queries.ids))
@@ -61,11 +61,14 @@ def true_pairs(points: LeafPoints, coder: Coder, queries: Coded, wanted: Wanted)
     nearest = nearest.take((nearest.seconds >= 0) & (nearest.squares > wanted.radius.limit))
     if wanted.radius.limit == NO_PAIRS:
         pairs = _thinned(nearest)
-    elif (lacking := _LEAST_PAIRS - len(pairs.firsts)) > 0:
-        closest = np.argsort(nearest.squares, kind="stable")[:lacking]
-        pairs = Pairs.stack([pairs, nearest.take(closest)])
-    query_of = np.searchsorted(queries.ids, pairs.firsts)
-    return TruePairs(queries.codes, points.codes_of(pairs.seconds, coder), query_of)
+    others = points.codes_of(pairs.seconds, coder)
+    if wanted.radius.limit != NO_PAIRS and (lacking := _LEAST_PAIRS - len(pairs.firsts)) > 0:
+        beyond = nearest.take(np.argsort(nearest.squares, kind="stable")[:lacking])
+        starts = queries.points[np.searchsorted(queries.ids, beyond.firsts)]
+        shares = np.sqrt(wanted.radius.limit / beyond.squares)[:, None]
+        drawn_in = starts + (points.points_of(beyond.seconds) - starts) * shares
+        pairs, others = Pairs.stack([pairs, beyond]), Codes.stack([others, coder.encode(drawn_in)])
+    return TruePairs(queries.codes, others, np.searchsorted(queries.ids, pairs.firsts))
 
 
 def _thinned(pairs: Pairs) -> Pairs:

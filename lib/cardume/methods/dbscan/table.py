@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from cardume.data.blocks import Block, LabelledBlock
 from cardume.data.cluster_stats import ClusterStats
+from cardume.data.excerpts import copy_points
 from cardume.data.layout import Layout
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
@@ -30,6 +31,8 @@ def measure_stats(
     """Return the statistics of `count` clusters, from a pass over the rows."""
 
     def of_block(block: Block, labels: Ints, count: int) -> ClusterStats:
+        if 2 * len(clustered := np.flatnonzero(labels >= 0)) < len(labels):  # noise needs no point
+            block, labels = copy_points(block, clustered), labels[clustered]
         return neighbourhood.describe(block, neighbourhood.locate(block).points, labels, count)
 
     return measure_clusters(labelled, count, table.layout, of_block)
