@@ -5,6 +5,7 @@ import socket
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -156,5 +157,12 @@ def fit_points(method, settings, points, blocks=1, **columns):
 
 def fit_table(method, settings, table):
     source = SimpleNamespace(name="a test's rows", read=lambda on_invalid: table)
+    source.keeping_sparse = lambda: source
     with fit(FitRequest(method, settings, source, describe_clusters=True)) as result:
         return result
+
+
+@cache
+def embeddings():
+    """The 3,000 real embeddings that the project ships, as float32."""
+    return np.stack(pd.read_parquet(SAMPLES / "clinc_queries.parquet").embedding)

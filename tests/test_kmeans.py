@@ -319,7 +319,7 @@ def test_invalid_rows_can_be_kept():
         ({"initial_centers": [np.nan]}, "not finite"),
         ({"repair": "best"}, "repair must be one of"),
         ({"X": np.zeros((1, 70_000))}, "past the limit of 65,536"),
-        ({"X": np.zeros((1, 1000)), "k": 20_000}, "past the limit of 16,000,000"),
+        ({"X": np.zeros((1, 60_000)), "k": 1_000_000}, "k times the features.*needs about"),
     ],
 )
 def test_bad_arguments(arguments, cause):

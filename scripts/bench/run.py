@@ -15,6 +15,7 @@ os.environ |= dict.fromkeys(("PARLAY_NUM_THREADS", "OMP_NUM_THREADS"), str(CORES
 
 import community_suites  # noqa: E402
 import dbscan_suites  # noqa: E402
+import embedding_suites  # noqa: E402
 import file_suites  # noqa: E402
 import front_end_suites  # noqa: E402
 import graph_suites  # noqa: E402
@@ -43,6 +44,7 @@ SUITES = (
     | hierarchy_suites.SUITES
     | graph_suites.SUITES
     | community_suites.SUITES
+    | embedding_suites.SUITES
     | nightly_suites.SUITES
     | place_suites.SUITES
     | python_suites.SUITES

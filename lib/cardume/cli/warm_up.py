@@ -19,9 +19,11 @@ import pyarrow.parquet as pq
 
 from cardume.cli.arguments import Arguments, parse
 from cardume.cli.commands import all_commands
+from cardume.data.arrow_blocks import as_lists
 from cardume.data.graph.shards import Arcs, Merging, assemble
 from cardume.engine.sessions import Session
 from cardume.engine.threads import ThreadDataset
+from cardume.methods.approximate.choice import LEAST_ROWS
 from cardume.methods.communities.passes import Level, form_groups, polish
 from cardume.numeric.kernel_cache import ship_kernels
 from cardume.progress import Timer, log
@@ -31,8 +33,9 @@ _GLOBE = f"{_PLANE} --metric haversine"
 _OUTLINES = "--outlines" if find_spec("shapely") else ""
 _SPACE = "--features x0,x1,x2,x3,x4,x5"
 _WIDE = "--features x*"
+_VECTOR = "--features vector"
 _EDGES = "--edges source,target,weight --weights-are similarity --symmetrize max"
-_FEATURES = (_PLANE, _SPACE, _WIDE, "--features vector --metric cosine")
+_FEATURES = (_PLANE, _SPACE, _WIDE, f"{_VECTOR} --metric cosine")
 
 # For each command, the inputs and the options of its runs. Each is made whole and in partitions.
 _RUNS = {
@@ -44,6 +47,7 @@ _RUNS = {
         ("few", f"--features point --eps 0.4 {_OUTLINES}"),
         ("few", "--features x0,single,id --eps 5 --weight weight --scale robust"),
         ("few", f"{_PLANE} --eps 1 --group-by key,name --time id --time-eps 900 --save-model"),
+        ("tall", f"{_VECTOR} --eps 3 --recall 0.9 --weight weight --representatives 2"),
         ("many", f"{_PLANE} --eps 0.1"),
         ("many", f"{_PLANE} --eps 0.1 --weight weight --group-by key"),
     ],
@@ -55,6 +59,9 @@ _RUNS = {
         ("few", f"{_PLANE} --k 4 --init kmeans-parallel --batch-size 200 --weight weight"),
         ("few", f"{_PLANE} --k 3 --group-by key --save-model --aggregate count_distinct(name)"),
         ("many", f"{_PLANE} --k 70 --max-iter 2 --report"),
+        ("many", f"{_PLANE} --k 2048 --max-iter 1 --init random"),
+        ("few", f"{_VECTOR} --k 512 --save-model"),
+        ("few", "--features sparse --k 3 --metric cosine --save-model --representatives 2"),
     ],
     "bisecting": [("few", f"{features} --k 3 --save-model") for features in (_PLANE, _GLOBE)],
     "kmedoids": [
@@ -85,6 +92,7 @@ _RUNS = {
         *(("few", f"{features} --save-model") for features in (*_FEATURES, _GLOBE)),
         ("few", f"{_PLANE} --selection leaf --selection-eps 0.1 --group-by key --save-model"),
         ("many", _PLANE),
+        ("tall", f"{_VECTOR} --recall 0.9"),
     ],
     "spectral": [
         ("few", f"{_PLANE} --k 3 --neighbors 2"),
@@ -99,6 +107,8 @@ _RUNS = {
         ("few", f"{_PLANE} --kind epsilon --eps 0.2"),
         ("few", f"{_WIDE} --kind epsilon --eps 8"),
         ("few", f"{_PLANE} --kind mutual-knn"),
+        ("tall", f"{_VECTOR} --recall 0.9"),
+        ("tall", f"{_VECTOR} --recall 0.9 --kind epsilon --eps 3"),
     ],
     "evaluate": [("few", f"{features} --cluster key --truth name") for features in _FEATURES]
     + [("wide", f"{_WIDE} --cluster key")],
@@ -111,6 +121,7 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pq.write_table(_table(rows=2_000, dimensions=64), folder / "few")
+        pq.write_table(_table(rows=LEAST_ROWS, dimensions=20), folder / "tall")
         pq.write_table(_table(rows=300, dimensions=200), folder / "wide")
         pq.write_table(_table(rows=300_000, dimensions=2), folder / "many")
         for command, runs in _RUNS.items():
@@ -147,7 +158,16 @@ def _table(rows: int, dimensions: int) -> pa.Table:
         | {"id": ids, "key": group, "name": group.astype(str)}
         | {"point": [struct.pack(">BIdd", 0, 1, x, y) for x, y in points[:, :2].tolist()]}
         | {"source": ends[0], "target": ends[1]}
+        | {"sparse": _sparse_vectors(group, points[:, 0])}
     )
+
+
+def _sparse_vectors(indices: np.ndarray, values: np.ndarray) -> pa.Array:
+    """Return MLlib's vectors, with one value in each."""
+    rows = len(values)
+    fields = [np.zeros(rows, np.int8), np.full(rows, 1_000, np.int32)]
+    lists = [as_lists(column[:, None]) for column in (indices.astype(np.int32), values)]
+    return pa.StructArray.from_arrays([*fields, *lists], ["type", "size", "indices", "values"])
 
 
 def _run_both_ways(command: str, source: Path, options: list[str], folder: Path) -> None:

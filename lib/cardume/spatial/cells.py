@@ -60,6 +60,8 @@ class Shortlists(NamedTuple):
 
     def extend(self, codes: Codes, packs: Packs, first: int = 0) -> None:
         """Consider the centres in the packs too, whose numbers are their slots plus `first`."""
+        if not len(packs.rows):
+            return
         over_ranges(
             len(codes.steps), lambda a, b: _extend(codes, a, b, packs, first, self), 16 * BATCH
         )

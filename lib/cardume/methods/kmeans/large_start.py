@@ -6,6 +6,7 @@ Points then move between the clusters on their shortlists, as in Hartigan's meth
 that cost least to merge are merged until k are left. Fresh shortlists and more moves follow.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,10 @@ _SAMPLE_BYTES = 2**28  # of codes, unless k needs more
 _SPARE = 1 / 8  # of k: the centres that are picked only to be merged away
 _SEEDING_ROUNDS = 24
 _SHORTLIST = 8
-_SWEEPS = 3  # over all points, with the same shortlists
+_MOST_SWAPS = 8  # rounds, in each of which the costliest points get centres, and as many are merged
+_SWAPPED_ONE_IN = 32
+_LEAST_GAIN = 0.005  # of the error, for another such round
+_SWEEPS = 2  # over all points, with the same shortlists
 _MOVED_AT_ONCE = 4_096  # points that choose their clusters side by side, before the means follow
 
 
@@ -51,16 +55,43 @@ def large_start(problem: Problem[KMeansSettings], random: Generator) -> Floats:
     lists, seeds = _seeded(codes, weights, min(round(k * (1 + _SPARE)), len(weights)), random)
     labels = lists.centres[:, 0].copy()
     labels[seeds] = np.arange(len(seeds))  # so that no cluster is empty, even among equal codes
-    clusters = _clusters_of(codes, weights, labels, len(seeds))
-    _move_points(codes, weights, lists, clusters)
-    while len(clusters.mass) > k:
-        merged = _merged(clusters, lists, k)
-        lists = lists._replace(centres=merged[lists.centres])
-        clusters = _clusters_of(codes, weights, merged[clusters.labels], int(merged.max()) + 1)
+    clusters = _settled(codes, weights, lists, labels, k)
+    squares = _squares(codes, clusters)
+    for _ in range(_MOST_SWAPS):  # k-means++ passes over some small, far groups
+        labels, error = clusters.labels.copy(), math.fsum(weights * squares)
+        farthest = _farthest(labels, weights * squares, k // _SWAPPED_ONE_IN)
+        labels[farthest] = k + np.arange(len(farthest))
+        lists.extend(codes, Packs.of(codes, farthest), k)
+        clusters = _settled(codes, weights, lists, labels, k)
+        squares = _squares(codes, clusters)
+        if math.fsum(weights * squares) >= error * (1 - _LEAST_GAIN):
+            break
     lists = Shortlists.empty(len(weights), _SHORTLIST)
     lists.extend(codes, Packs.of(Coder(np.zeros(axes), 1.0).encode(_means(clusters, axes))))
     _move_points(codes, weights, lists, clusters)
     return coder.origin + _means(clusters, axes) * coder.unit
+
+
+def _settled(codes: Codes, weights: Floats, lists: Shortlists, labels: Ints, k: int) -> _Clusters:
+    """Move the points from these labels, and merge down to k clusters, which the lists then name."""
+    clusters = _clusters_of(codes, weights, labels, int(labels.max()) + 1)
+    _move_points(codes, weights, lists, clusters)
+    while len(clusters.mass) > k:
+        merged = _merged(clusters, lists, k)
+        lists.centres[:] = merged[lists.centres]
+        clusters = _clusters_of(codes, weights, merged[clusters.labels], int(merged.max()) + 1)
+    return clusters
+
+
+def _farthest(labels: Ints, costs: Floats, count: int) -> Ints:
+    """Return up to `count` of the costliest points, each from another cluster that it does not empty."""
+    order = np.argsort(-costs, kind="stable")
+    order = order[np.bincount(labels)[labels[order]] > 1]
+    return order[np.sort(np.unique(labels[order], return_index=True)[1])[:count]]
+
+
+def _squares(codes: Codes, clusters: _Clusters) -> Floats:
+    return _squares_to_means(codes.words.view(np.uint8), codes.steps, clusters)
 
 
 def _means(clusters: _Clusters, axes: int) -> Floats:
@@ -175,6 +206,16 @@ def _add_points(numbers: Bytes, steps: Float32s, weights: Floats, clusters: _Clu
     for row in range(len(weights)):
         decode(numbers[row], steps[row], point)
         _shift(clusters, clusters.labels[row], point, weights[row])
+
+
+@kernel
+def _squares_to_means(numbers: Bytes, steps: Float32s, clusters: _Clusters) -> Floats:
+    """Return the squared distance from each of n codes to the mean of its cluster."""
+    point, squares = np.zeros(clusters.means.shape[1], np.float32), np.empty(len(steps))
+    for row in range(len(steps)):
+        decode(numbers[row], steps[row], point)
+        squares[row] = _square(point, clusters.means[clusters.labels[row]])
+    return squares
 
 
 @kernel

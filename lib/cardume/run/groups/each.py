@@ -75,7 +75,7 @@ class GroupFitter:
             if not (fewer := self.method.for_few_points(settings, few.points)):
                 return None, GroupFit(group, 0, {}, NO_VALUES, None)
             found = self.method.fit(table, fewer, replace(context, initial_centers=None))
-        statistics = {name: found.statistics[name] for name in self.method.pooled}
+        statistics = {n: value for n, value in found.statistics.items() if n in self.method.pooled}
         statistics["weight"] = found.total_weight or float(rows.count)
         stored = cast(HeldModel, found.model()).stored() if self.keep_model else None
         return found, GroupFit(group, found.count, statistics, found.values, stored)
@@ -126,7 +126,7 @@ def pooled_statistics(method: Method[Any], all_fits: Sequence[Fits]) -> dict[str
     """Return the statistics of the whole run, from those of the groups."""
     pieces = [fits.statistics for fits in all_fits if fits.statistics]
     if not pieces:
-        return dict.fromkeys(method.pooled, 0)
+        return {name: 0 for name in method.pooled if name != "recall"}
     of_groups = stack_columns(pieces)
     pools = {
         "sum": np.sum,
@@ -135,5 +135,7 @@ def pooled_statistics(method: Method[Any], all_fits: Sequence[Fits]) -> dict[str
         "mean": lambda values: np.average(values, weights=of_groups["weight"]),
     }
     return {
-        name: cast(Any, pools[how])(of_groups[name]).item() for name, how in method.pooled.items()
+        name: cast(Any, pools[how])(of_groups[name]).item()
+        for name, how in method.pooled.items()
+        if name in of_groups
     }
