@@ -214,7 +214,7 @@ def by_position(columns: Sequence[pa.Array]) -> pa.RecordBatch:
     return pa.record_batch(list(columns), names=[f"c{at}" for at in range(len(columns))])
 
 
-def as_lists(matrix: Floats, nulls: np.ndarray | None = None) -> pa.Array:
+def as_lists(matrix: np.ndarray, nulls: np.ndarray | None = None) -> pa.Array:
     """Return each row of a matrix as an Arrow list, nested if there are more than two dimensions.
 
     NaN becomes null, and so does each row that `nulls` flags.

@@ -10,6 +10,8 @@ from cardume.data.excerpts import copy_points
 from cardume.data.tiling import Locate
 from cardume.numeric.arrays import Floats, Ints, take_rows
 
+_COPIED_ROWS = 8_192
+
 
 class Located:
     """Some points in a method's space. Where they arrive, they are made again on first use."""
@@ -31,13 +33,15 @@ class Located:
 
     @staticmethod
     def stack(pieces: list["Located"]) -> "Located":
-        """Concatenate one or more sets of points. Only one of them at a time is made twice."""
+        """Concatenate one or more sets of points. The list is emptied, so that they are freed."""
         if len(pieces) == 1:
-            return pieces[0]
+            return pieces.pop()
         starts = np.cumsum([0, *map(len, pieces)])
         points = np.empty((starts[-1], pieces[0].take(starts[:0]).points.shape[1]))
-        for piece, start, stop in zip(pieces, starts, starts[1:], strict=False):
-            points[start:stop] = piece.take(np.arange(stop - start)).points
+        for start in starts[-2::-1]:
+            piece = pieces.pop()
+            for rows in np.array_split(np.arange(len(piece)), len(piece) // _COPIED_ROWS + 1):
+                points[start + rows] = piece.take(rows).points
         return Located(points)
 
     def take(self, rows: Ints) -> "Located":

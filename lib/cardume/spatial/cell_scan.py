@@ -109,7 +109,8 @@ class Scan(Generic[U]):
         depth = probes.shape[1]
         phases = list(pairwise([*(start for start in _PHASES if start < depth), depth]))
         by_phase = in_parallel(lambda phase: _askers_by_cell(probes, *phase, is_whole), phases)
-        for phase, (askers, first_askers) in zip(phases, by_phase, strict=True):
+        for phase in phases:
+            askers, first_askers = by_phase.pop(0)
             self._run(search, askers, _jobs(first_packs, first_askers), phase)
         order = order.astype(np.int32)  # the members of a cell share many neighbours
         over_ranges(len(order), lambda a, b: _finish_lists(search, order[a:b]), 1024)

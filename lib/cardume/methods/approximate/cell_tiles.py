@@ -11,7 +11,6 @@ from cardume.data.located import Located
 from cardume.engine.dataset import Dataset
 from cardume.methods.approximate.leaf_points import LeafPoints, Numbered
 from cardume.numeric.arrays import Flags, Floats, Ints
-from cardume.spatial.cell_scan import Coded
 from cardume.spatial.cells import Cells, nearest_slots
 from cardume.spatial.codes import Coder
 from cardume.spatial.sketch import principal_axes
@@ -24,15 +23,9 @@ _PLANNING_AXES = 32
 class CellTile(NamedTuple):
     """The members of some cells, and all other points that probe those."""
 
-    pieces: list[Numbered]
+    numbered: Numbered
     probes: Ints
     owns: Flags  # for each cell
-
-    def coded(self, coder: Coder) -> Coded:
-        """Return all the tile's points with their codes."""
-        leaves = np.concatenate([piece.leaves for piece in self.pieces])
-        located = Located.stack([piece.located for piece in self.pieces])
-        return Numbered(located, leaves).coded(coder)
 
 
 def plan_cell_tiles(rows: Rows, points: LeafPoints, cells: Cells, probes: Ints) -> Ints:
@@ -89,7 +82,10 @@ def to_cell_tiles(
 
     def assemble(key_and_records: tuple[int, list[tuple[Numbered, Ints]]]) -> CellTile:
         tile, records = key_and_records
-        pieces, probes = zip(*records, strict=True)
-        return CellTile(list(pieces), np.concatenate(probes, dtype=np.int32), tile_of == tile)
+        leaves = np.concatenate([piece.leaves for piece, _ in records])
+        probes = np.concatenate([own for _, own in records], dtype=np.int32)
+        pieces = [piece.located for piece, _ in records]
+        del records[:]  # or every piece would stay in memory beside the whole
+        return CellTile(Numbered(Located.stack(pieces), leaves), probes, tile_of == tile)
 
     return points.pieces.emit(address).group_by_key(tiles).map(assemble)

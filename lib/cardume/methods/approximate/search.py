@@ -184,7 +184,7 @@ def _cells(
 def _scan(
     coder: Coder, tile: CellTile, count: int, radius: Radius, consume: Callable[[Pairs], V]
 ) -> Scan[V]:
-    scan = Scan(tile.coded(coder), count, radius, consume)
+    scan = Scan(tile.numbered.coded(coder), count, radius, consume)
     scan.compare_probed(tile.probes, tile.owns)
     return scan
 
