@@ -19,7 +19,7 @@ from cardume.spatial.neighbour_lists import Lists, Pairs
 
 _MOST_PAIRS = 32_768
 _LEAST_PAIRS = 1_000
-_STANDARD_ERRORS = 2  # by which the sample's recall must be above the wanted one
+_STANDARD_ERRORS = 3  # by which the sample's recall must be above the wanted one
 
 
 class Wanted(NamedTuple):
