@@ -1,4 +1,4 @@
-"""Runs the examples of each guide, which must print what the page shows."""
+"""Runs the examples of each page of the manual, which must print what the page shows."""
 
 import sys
 
@@ -6,12 +6,12 @@ import pytest
 from support import ROOT
 
 sys.path.append(str(ROOT / "scripts"))
-from examples import Examples, without_times
-
-PAGES = [*sorted((ROOT / "docs/guides").glob("*.md")), ROOT / "docs/embeddings.md"]
+from examples import BLOCK, PAGES, Examples, without_times
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda path: path.stem
+)
 @pytest.mark.slow
 def test_a_page_shows_what_its_examples_print(spark, without_spark, page, tmp_path):
     text = page.read_text()
