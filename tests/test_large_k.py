@@ -63,6 +63,21 @@ def test_a_large_k_finds_separate_groups_of_any_size():
     assert len(set(zip(local.kmeans(rows, 600).labels, groups, strict=True))) == 600
 
 
+@pytest.mark.parametrize("fault", ["far halves", "coarse column", "fill values"])
+def test_a_large_k_starts_well_where_bytes_are_too_coarse(fault):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(300, 24))[random.integers(300, size=2000)] + random.normal(
+        0, 0.05, (2000, 24)
+    )
+    if fault == "far halves":
+        rows[:1000] += 500
+    elif fault == "coarse column":
+        rows[:, 0] = 1e4 * random.integers(3, size=2000)
+    else:
+        rows[[0, 1, 2], [0, 1, 2]] = 1e20
+    assert local.kmeans(rows, 512).sse <= 1.1 * local.kmeans(rows, 512, init="kmeans++").sse
+
+
 @pytest.mark.parametrize("spare", [0, 1, 40])
 def test_a_large_k_takes_nearly_as_few_points_of_very_unequal_weight(spare):
     random = np.random.default_rng(0)

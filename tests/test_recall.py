@@ -69,6 +69,13 @@ def test_the_graph_reaches_its_recall_and_reports_it(cosines, recall):
     assert len(set(zip(found.source, found.target, strict=True))) == 12 * len(cosines)
 
 
+def test_features_of_two_values_keep_their_recall():
+    rows = np.sign(np.random.default_rng(0).normal(size=(3000, 384)))
+    found = local.graph(rows, recall=0.98)
+    last = np.sort(cdist(rows[:300], rows))[:, 10, None]
+    assert np.mean(found.distance.reshape(-1, 10)[:300] <= last + 1e-9) >= 0.975
+
+
 def test_an_epsilon_graph_invents_no_pair(cosines):
     found = local.graph(embeddings(), "epsilon", eps=0.3, metric="cosine", recall=0.9)
     joined = found.target >= 0

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from cardume import local
+from cardume.cli import main
 from cardume.run import representatives
-from support import blobs, distances
+from support import SAMPLES, blobs, distances
 
 
 @pytest.fixture(params=[5, 100, 10**6], autouse=True)
@@ -69,3 +70,30 @@ def test_noise_alone_has_no_ranks_and_edges_have_no_centres():
         local.dbscan([[0], [5]], 1).rank  # noqa: B018
     with pytest.raises(ValueError, match="representatives"):
         local.communities(edges=[(0, 1)], representatives=2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        ([[0, 0], [0, 0], [1, 1], [-1, -1]], {"weight": np.array([2, 5, 1, 1])}),
+        ([[1, 1], [2, 2], [1, 0.5], [0.5, 1]], {"metric": "cosine"}),
+    ],
+)
+def test_rows_at_one_point_are_told_apart_by_their_weights_and_lengths(rows, options):
+    order = [1, 0, 2, 3]
+    swapped = {name: value[order] if name == "weight" else value for name, value in options.items()}
+    ranks = local.kmeans(rows, 1, representatives=1, **options).rank
+    again = local.kmeans(np.array(rows)[order], 1, representatives=1, **swapped).rank
+    assert again.tolist() == ranks[order].tolist()
+
+
+def test_a_cut_chooses_them_again(without_spark, tmp_path):
+    tree, cut = str(tmp_path / "tree"), str(tmp_path / "cut")
+    options = ["--features", "petal*", "--scale", "standard", "--representatives", "1", "--k"]
+    assert main(["hierarchical", str(SAMPLES / "iris_fisher.csv"), tree, *options, "5"]) == 0
+    assert main(["cut", tree, cut, "--k", "2"]) == 0
+    rows = pd.read_parquet(f"{cut}/rows")
+    points = rows[["petal_length", "petal_width"]]
+    expected = local.hierarchical(points, 2, scale="standard", representatives=1)
+    assert rows["rank"].count() == 2
+    assert rows.distance.tolist() == pytest.approx(expected.distance)

@@ -4,8 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from cardume import local
+from cardume.cli import main
+from cardume.data.sparse import to_vectors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -93,7 +97,7 @@ def test_a_model_is_saved_followed_and_reported(texts, tmp_path):
     assert model.predict(texts).tolist() == found.labels.tolist()
     assert model.drift(texts).misfit_share < 0.02
     first = found.clusters.to_pylist()[0]
-    assert first["values_features"] == found.centers[[0]].data.tolist()
+    assert first["center_features"]["values"] == found.centers[[0]].data.tolist()
     assert "k-means" in found.report()
     firsts = np.flatnonzero(found.rank == 1)
     to_firsts = cosine_distances(texts, texts[firsts[np.argsort(found.labels[firsts])]])
@@ -107,6 +111,36 @@ def test_narrow_rows_give_the_result_of_dense_ones():
     found = local.kmeans(rows, 4)
     assert found.labels.tolist() == local.kmeans(rows.toarray(), 4).labels.tolist()
     assert found.predict(rows).tolist() == found.labels.tolist()
+
+
+def test_a_large_feature_cancels_no_digits():
+    random = np.random.default_rng(0)
+    rows = random.random((300, 2000)) * (random.random((300, 2000)) < 0.01)
+    rows[:, 0] = 1e8 + random.random(300)
+    found = local.kmeans(sparse.csr_array(rows), 5)
+    squares = ((rows[:, None] - found.centers.toarray()) ** 2).sum(axis=2)
+    assert found.labels.tolist() == squares.argmin(axis=1).tolist()
+    assert found.sse == pytest.approx(squares.min(axis=1).sum())
+    assert local.kmeans(rows, previous=found).sse <= found.sse * (1 + 1e-9)
+
+
+def test_the_command_reads_vectors_as_other_methods_do(without_spark, texts, tmp_path):
+    places = sparse.csr_array(np.random.default_rng(0).normal([120, 40], size=(200, 2)))
+    table = pa.table({"words": to_vectors(texts[:200]), "place": to_vectors(places)})
+    table = table.append_column("narrower", to_vectors(texts[:200, :5000]))
+    pq.write_table(table, source := tmp_path / "rows.parquet")
+
+    def clusters(name, options):
+        assert main(["kmeans", str(source), str(tmp_path / name), *options.split()]) == 0
+        return pd.read_parquet(tmp_path / name / "clusters")
+
+    found = clusters("globe", "--features place --metric haversine --axis-order lon-lat --k 1")
+    assert found.center_place[0] == pytest.approx([120, 40], abs=0.5)
+    first = clusters("first", "--features words --k 3 --tol 0")
+    again = clusters("again", f"--features words --initial-centers {tmp_path}/first/clusters")
+    assert again["size"].tolist() == first["size"].tolist()
+    zero_is_missing = ["--features", "narrower", "--k", "2", "--missing", "0"]
+    assert main(["kmeans", str(source), str(tmp_path / "none"), *zero_is_missing]) == 2
 
 
 def test_invalid_rows_are_named_or_kept(texts):

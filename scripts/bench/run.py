@@ -24,6 +24,7 @@ import kmeans_suites  # noqa: E402
 import medoid_suites  # noqa: E402
 import mixture_suites  # noqa: E402
 import nightly_suites  # noqa: E402
+import peer_suites  # noqa: E402
 import place_suites  # noqa: E402
 import python_suites  # noqa: E402
 import quality_suites  # noqa: E402
@@ -46,6 +47,7 @@ SUITES = (
     | community_suites.SUITES
     | embedding_suites.SUITES
     | nightly_suites.SUITES
+    | peer_suites.SUITES
     | place_suites.SUITES
     | python_suites.SUITES
     | survey_suites.SUITES

@@ -1,140 +1,10 @@
-"""Every method, on inputs that no other suite uses: against its best peer, and as it grows."""
+"""How every method grows with the rows, and what its first run costs."""
 
 import os
-import statistics
 import subprocess
 import sys
-import warnings
-from functools import partial
 
-import dbscan
-import fast_hdbscan
-import fastcluster
-import kmedoids
-import numpy as np
-import quitefastmst
-from cardume import local
-from datasets import embeddings, filaments
-from harness import CORES, ROOT, heading, row, times
-from scipy.spatial import cKDTree
-from sklearn import cluster, metrics, mixture, neighbors
-
-K = 20
-
-
-def _eps(points):
-    """Makes about half the rows core, at 10 points."""
-    apart = metrics.pairwise_distances(points[:: len(points) // 50], points)
-    return float(np.median(np.partition(apart, 9)[:, 9]))
-
-
-def _contests(points):
-    """By method: ours, and the fastest exact peer in these dimensions."""
-    few, eps, scikit = points.shape[1] <= 8, _eps(points), "scikit-learn"
-    labels = local.kmeans(points, initial_centers=points[:K], max_iter=2).labels
-    form, singles = "full" if points.shape[1] <= 64 else "diag", points.astype(np.float32)
-    spectral = cluster.SpectralClustering(
-        K, affinity="nearest_neighbors", assign_labels="cluster_qr", n_jobs=CORES, random_state=0
-    ).set_params(eigen_solver="arpack" if points.shape[1] < 3 else "amg")
-
-    def faster_pam(_):
-        return kmedoids.fasterpam(
-            metrics.pairwise_distances(singles), K, random_state=0, n_cpu=CORES
-        )
-
-    ward = fastcluster.linkage_vector if few else fastcluster.linkage
-    return {
-        "dbscan": (
-            lambda x: local.dbscan(x, eps, 10),
-            ("`dbscan`", lambda x: dbscan.DBSCAN(x, eps, 10))
-            if few
-            else (scikit, cluster.DBSCAN(eps, min_samples=10, n_jobs=CORES).fit),
-        ),
-        "kmeans": (lambda x: local.kmeans(x, K), (scikit, cluster.KMeans(K, random_state=0).fit)),
-        "kmedoids": (lambda x: local.kmedoids(x, K), ("`kmedoids`", faster_pam)),
-        "mixture": (
-            lambda x: local.mixture(x, K, covariance=form),
-            (scikit, mixture.GaussianMixture(K, covariance_type=form, random_state=0).fit),
-        ),
-        "ward": (lambda x: local.hierarchical(x, K), ("`fastcluster`", lambda x: ward(x, "ward"))),
-        "average": (
-            lambda x: local.hierarchical(x, K, linkage="average"),
-            ("`fastcluster`", lambda x: fastcluster.linkage(x, "average")),
-        ),
-        "divisive": (
-            lambda x: local.hierarchical(x, K, linkage="divisive"),
-            (scikit, cluster.BisectingKMeans(K, random_state=0).fit),
-        ),
-        "mst": (lambda x: local.mst(x, K), ("`quitefastmst`", quitefastmst.mst_euclid)),
-        "hdbscan": (
-            lambda x: local.hdbscan(x, 20, 10),
-            ("`fast_hdbscan`", fast_hdbscan.HDBSCAN(min_cluster_size=20, min_samples=9).fit)
-            if few
-            else (scikit, cluster.HDBSCAN(20, 10, algorithm="brute", n_jobs=CORES).fit),
-        ),
-        "graph": (
-            local.graph,
-            ("`cKDTree`", lambda x: cKDTree(x).query(x, 11, workers=CORES))
-            if few
-            else (scikit, lambda x: neighbors.kneighbors_graph(x, 10, n_jobs=CORES)),
-        ),
-        "spectral": (lambda x: local.spectral(x, K), (scikit, spectral.fit)),
-        "evaluate": (
-            lambda x: local.evaluate(x, labels),
-            (scikit, lambda x: metrics.silhouette_score(x, labels)),
-        ),
-    }
-
-
-INPUTS = {
-    "filaments, 2-D": lambda rows: filaments(rows, 2),
-    "filaments, 6-D": lambda rows: filaments(rows, 6),
-    "embeddings, 48-D": lambda rows: embeddings(rows, 48),
-    "embeddings, 784-D": lambda rows: embeddings(rows, 784),
-}
-# Rows for each input: about as many as the peer finishes in some seconds.
-ROWS = {
-    "dbscan": (3_000_000, 500_000, 50_000, 20_000),
-    "kmeans": (3_000_000, 2_000_000, 500_000, 50_000),
-    "kmedoids": (12_000, 12_000, 12_000, 12_000),
-    "mixture": (200_000, 100_000, 30_000, 20_000),
-    "ward": (40_000, 25_000, 12_000, 6_000),
-    "average": (12_000, 12_000, 12_000, 6_000),
-    "divisive": (3_000_000, 2_000_000, 500_000, 50_000),
-    "mst": (2_000_000, 500_000, 20_000, 6_000),
-    "hdbscan": (200_000, 100_000, 12_000, 8_000),
-    "graph": (1_000_000, 400_000, 50_000, 20_000),
-    "spectral": (100_000, 60_000, 30_000, 15_000),
-    "evaluate": (20_000, 20_000, 20_000, 15_000),
-}
-
-
-def peers(bench):
-    """CARDUME_METHODS, with commas, picks some."""
-    heading(
-        "Each NumPy function against its best peer: rows, our seconds, speed-up",
-        "method",
-        "peer",
-        *INPUTS,
-    )
-    warnings.simplefilter("ignore")
-    ratios = []
-    for method in os.environ.get("CARDUME_METHODS", ",".join(ROWS)).split(","):
-        cells, names = [], {}
-        for make, rows in zip(INPUTS.values(), ROWS[method], strict=True):
-            ours, (name, peer) = _contests(points := make(rows))[method]
-            seconds, _ = bench.race(ours=partial(ours, points), peer=partial(peer, points))
-            best, names[name] = seconds["peer"], True
-            ratios += [best / seconds["ours"]] * (best > 1)
-            cells.append(
-                f"{rows / 1000:,g}k, {seconds['ours']:.2f}, {times(best / seconds['ours'])}"
-                + "*" * (best <= 1)
-            )
-        row(method, ", ".join(names), *cells)
-    print(
-        f"\nGeometric mean: {times(statistics.geometric_mean(ratios))}, without * (peer under 1 s)."
-    )
-
+from harness import ROOT, heading, row, times
 
 # Each method on the array X, or on the edges E.
 CALLS = {
@@ -226,4 +96,4 @@ def first_run(bench):
         row(f"Compiling {method}", first[0] - second[0])
 
 
-SUITES = {"peers": peers, "growth": growth, "first-run": first_run}
+SUITES = {"growth": growth, "first-run": first_run}

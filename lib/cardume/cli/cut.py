@@ -30,9 +30,14 @@ def run(spark: Session, arguments: Arguments, timer: Timer) -> str:
         CutSettings.from_values(arguments.values),
         column_prefix=parameters["column_prefix"],
         micro_clusters=summary.get("micro_clusters"),
+        representatives=parameters.get("representatives"),
+        scale=parameters["scale"],
     )
 
-    inherited = {name: parameters.get(name) for name in ("column_prefix", "missing", "scale")}
+    inherited = {
+        name: parameters.get(name)
+        for name in ("column_prefix", "missing", "scale", "representatives")
+    }
     arguments = replace(arguments, values={**arguments.values, **inherited})
     destination = Destination.checked(
         spark, arguments, opened, source.layout, opened.table.schema, added={}

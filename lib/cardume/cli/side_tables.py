@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from cardume.data import sparse
 from cardume.data.layout import Columns, Layout
 from cardume.data.names import normalise_name
 from cardume.data.number_format import NumberFormat, as_floats
@@ -10,6 +11,7 @@ from cardume.engine.sessions import Session
 from cardume.errors import InputError
 from cardume.io.inputs import open_location
 from cardume.io.read.held import MemoryTable
+from cardume.io.read.table import TableSource
 from cardume.io.read.text.dialect import ReadOptions
 from cardume.metrics import DEFAULT_METRIC
 from cardume.numeric.arrays import Floats
@@ -66,7 +68,9 @@ def read_centres(spark: Session, location: str, layout: Layout) -> Floats:
             schema=lines.schema, number_formats=table.number_formats, load=lines.to_batches
         )
         found = at_hand.find(Columns(features=_centre_columns(names, layout)), DEFAULT_METRIC)
-        rows = at_hand.read(found, "error").rows
+        rows = TableSource(at_hand, found).keeping_sparse().read("error").rows
+        if rows.is_sparse:
+            return sparse.stack(rows.blocks.map(lambda block: block.sparse_points).collect())
         pieces = rows.blocks.map(lambda block: block.points).collect()
     except InputError as error:
         raise InputError(f"--initial-centers: {str(error).partition('; mend')[0]}") from error

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 
 from cardume.cli.arguments import Arguments, parse
 from cardume.cli.commands import all_commands
-from cardume.data.arrow_blocks import as_lists
 from cardume.data.graph.shards import Arcs, Merging, assemble
+from cardume.data.sparse import canonical, to_vectors
 from cardume.engine.sessions import Session
 from cardume.engine.threads import ThreadDataset
 from cardume.methods.approximate.choice import LEAST_ROWS
@@ -158,16 +158,8 @@ def _table(rows: int, dimensions: int) -> pa.Table:
         | {"id": ids, "key": group, "name": group.astype(str)}
         | {"point": [struct.pack(">BIdd", 0, 1, x, y) for x, y in points[:, :2].tolist()]}
         | {"source": ends[0], "target": ends[1]}
-        | {"sparse": _sparse_vectors(group, points[:, 0])}
+        | {"sparse": to_vectors(canonical((points[:, 0], (ids, group)), (rows, 1_000)))}
     )
-
-
-def _sparse_vectors(indices: np.ndarray, values: np.ndarray) -> pa.Array:
-    """Return MLlib's vectors, with one value in each."""
-    rows = len(values)
-    fields = [np.zeros(rows, np.int8), np.full(rows, 1_000, np.int32)]
-    lists = [as_lists(column[:, None]) for column in (indices.astype(np.int32), values)]
-    return pa.StructArray.from_arrays([*fields, *lists], ["type", "size", "indices", "values"])
 
 
 def _run_both_ways(command: str, source: Path, options: list[str], folder: Path) -> None:

@@ -29,6 +29,7 @@ from cardume.numeric.arrays import Floats
 from cardume.numeric.parallel import cores
 from cardume.options.inputs import DATE_ORDER
 
+SPARSE_FEATURES = ("features",)  # the name of a sparse matrix, which counts as one column
 _EDGES_PER_BATCH = 2**22
 _NO_POSITION = -1  # of a column that is not in the blocks
 
@@ -86,7 +87,7 @@ class ArraySource:
         """Return the layout. The positions of the time and the keys are those in `with_cells`."""
         columns = self.features.columns
         dimensions = self.features.matrix.shape[1]
-        names = ("features",) if is_sparse(self.features.matrix) else columns.names
+        names = SPARSE_FEATURES if is_sparse(self.features.matrix) else columns.names
         names = names or unnamed_features(dimensions, columns.longitude_first)
         first_key = int(self.time is not None)
         return Layout(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from cardume.data import sparse
 from cardume.data.added import AddedColumn
-from cardume.data.arrow_types import is_list, is_vector
+from cardume.data.arrow_types import is_list
 from cardume.data.blocks import FIRST_PLACE, Block, InvalidRows, LabelledBlock, Place, stays_float32
 from cardume.data.feature_values import feature_values
 from cardume.data.keys import encode_time_and_keys, tidy_text
@@ -62,7 +62,7 @@ class ArrowBlock(Block):
         columns = [self._numbers(position) for position in self.layout.positions]
         if not columns:
             return np.empty((len(self), 0))
-        if self.layout.keeps_sparse and is_vector(columns[0].type):
+        if self.layout.keeps_sparse and sparse.stays_sparse(columns[0], self.layout.dimensions):
             matrix = sparse.from_vectors(columns[0], self.layout.dimensions)
             self._markers_to_nan(matrix.data)
             return matrix

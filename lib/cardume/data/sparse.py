@@ -62,6 +62,26 @@ def stored_values(vectors: pa.Array) -> int:
     return len(vectors.flatten()[3].flatten())
 
 
+def stays_sparse(vectors: pa.Array, dimensions: int) -> bool:
+    """Return whether a block of MLlib's vectors is read as a sparse matrix."""
+    return (
+        dimensions >= LEAST_DIMENSIONS and 2 * stored_values(vectors) <= len(vectors) * dimensions
+    )
+
+
+def to_vectors(matrix: Sparse) -> pa.Array:
+    """Return the rows as the structs in which MLlib stores sparse vectors."""
+    rows, dimensions = matrix.shape
+    starts = matrix.indptr.astype(np.int32)
+    fields = {
+        "type": np.zeros(rows, np.int8),
+        "size": np.full(rows, dimensions, np.int32),
+        "indices": pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32)),
+        "values": pa.ListArray.from_arrays(starts, matrix.data),
+    }
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
 def from_vectors(vectors: pa.Array, dimensions: int) -> Sparse:
     """Return a column of MLlib's vectors, sparse or dense. A null one has NaN as its first value."""
     kind, _, indices, values = vectors.flatten()

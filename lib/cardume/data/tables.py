@@ -186,11 +186,13 @@ def as_matrix(values: Any, called: str) -> Floats:
 
 
 def as_features(values: Any, called: str) -> Values:
-    """Return what `as_matrix` does, but keep a sparse matrix sparse, and many float32 features so."""
+    """Return what `as_matrix` does, but leave a wide matrix sparse or float32 if it is so."""
     if sparse.is_sparse(values):
         if len(values.shape) != 2 or values.dtype.kind not in "biuf":
             raise InputError(f"{called} must be a matrix of real numbers")
-        return sparse.canonical(values)
+        if values.shape[1] >= sparse.LEAST_DIMENSIONS:
+            return sparse.canonical(values)
+        values = values.toarray()
     if (table := as_table(values)) is not None and stays_float32(len(table.names)):
         from narwhals.stable.v2 import Float32
 

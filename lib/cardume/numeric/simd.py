@@ -12,12 +12,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from cardume.numeric.jit import helper
+from cardume.numeric.numba_internals import has_feature
 
 LANES = 32
 # Adding this leaves a whole number, with the float64 exponent's bias, in the low bits.
@@ -122,6 +124,40 @@ def multiply_add(_typing: Any, a: Any, _b: Any, _c: Any) -> Any:
         return _call(builder, "fmuladd", a, arguments)
 
     return a(a, a, a), generate
+
+
+@intrinsic
+def _has_many_registers(_typing: Any) -> Any:
+    """Return whether the registers hold four vectors of float32 with room to spare."""
+
+    def generate(context: Any, _builder: Any, _signature: Any, _arguments: Any) -> Any:
+        return context.get_constant(types.boolean, has_feature(context, "avx512f"))
+
+    return types.boolean(), generate
+
+
+@helper
+def add_four_products(
+    sums: tuple[Lanes, Lanes, Lanes, Lanes], pack: Any, factors: Any, first: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Add to the sums the products of a (d, LANES) pack with four columns of the (d, m) factors.
+
+    The columns start at `first`. With few registers they go two at a time, so that no sum spills.
+    """
+    a, b, c, d = sums
+    axes = len(factors)
+    for axis in range(axes):
+        values = load(pack, axis * LANES)
+        a = multiply_add(values, splat(factors[axis, np.uintp(first)]), a)
+        b = multiply_add(values, splat(factors[axis, np.uintp(first + 1)]), b)
+        if _has_many_registers():
+            c = multiply_add(values, splat(factors[axis, np.uintp(first + 2)]), c)
+            d = multiply_add(values, splat(factors[axis, np.uintp(first + 3)]), d)
+    for axis in range(0 if _has_many_registers() else axes):
+        values = load(pack, axis * LANES)
+        c = multiply_add(values, splat(factors[axis, np.uintp(first + 2)]), c)
+        d = multiply_add(values, splat(factors[axis, np.uintp(first + 3)]), d)
+    return a, b, c, d
 
 
 @intrinsic

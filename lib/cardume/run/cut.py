@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cardume.data.added import RANK_COLUMNS, with_ranks
 from cardume.data.sources import PointSource
 from cardume.engine.scope import cache_scope
 from cardume.methods.hierarchical.recut import check_cut, cut_again
@@ -12,6 +13,7 @@ from cardume.methods.hierarchical.spec import HierarchicalMethod
 from cardume.methods.trees.dendrogram import Dendrogram
 from cardume.progress import Timer
 from cardume.run.fit import read_points
+from cardume.run.representatives import rank_rows
 from cardume.run.result import Result
 
 
@@ -24,6 +26,8 @@ class CutRequest:
     settings: CutSettings
     column_prefix: str = ""  # of the earlier result's added columns
     micro_clusters: int | None = None  # how many, if the tree's leaves are those
+    representatives: int | None = None  # if the earlier result has them, and they are chosen again
+    scale: str = "none"  # of the earlier run
 
     def __post_init__(self) -> None:
         check_cut(self.tree, self.settings)
@@ -41,4 +45,9 @@ def cut(request: CutRequest, timer: Timer | None = None) -> Iterator[Result]:
             )
         if request.micro_clusters:
             found.statistics["micro_clusters"] = request.micro_clusters
-        yield Result(method, found.table or table, found, method.added, timer, caches)
+        table = found.table or table
+        if count := request.representatives:
+            ranked = rank_rows(table, found, request.source, request.scale, count)
+            replaced = (*table.replaced, *(prefix + name for name in RANK_COLUMNS))
+            table, found = replace(table, replaced=replaced), replace(found, labelled=ranked)
+        yield Result(method, table, found, with_ranks(method.added, count), timer, caches)

@@ -95,7 +95,7 @@ def fit(request: FitRequest[Any], timer: Timer | None = None) -> Iterator[Result
                 changes = match_clusters(previous, table.rows, found, settings.partitions)
         if count := request.representatives:
             with timer.phase("rank", "choosing each cluster's representatives"):
-                ranked = rank_rows(table, found, source, settings, count)
+                ranked = rank_rows(table, found, source, settings.scale, count)
             found = replace(found, labelled=ranked)
         added = with_ranks(method.added, count)
         numbers = changes.numbers if changes else None

@@ -13,12 +13,13 @@ from cardume.data import sparse, tiling
 from cardume.data.array_source import ArraySource
 from cardume.data.arrow_blocks import whole_rows
 from cardume.data.arrow_types import is_sortable, plain
-from cardume.data.blocks import LabelledBlock
+from cardume.data.blocks import Block, LabelledBlock
 from cardume.data.excerpts import Columns, Origin
 from cardume.data.keys import encode_time_and_keys
 from cardume.data.sources import Table
 from cardume.engine.dataset import Dataset
-from cardume.numeric.arrays import Floats, Ints, grouped, stack_columns
+from cardume.numeric.arrays import Floats, Hashes, Ints, grouped, stack_columns
+from cardume.numeric.hashing import hash_rows
 
 
 class Members(NamedTuple):
@@ -28,7 +29,7 @@ class Members(NamedTuple):
     origins: list[Origin]
     features: Any  # as their blocks store them; no columns for noise
     weights: Floats
-    keys: Floats  # a hash of each row's other cells
+    keys: Hashes  # of each row's other cells
     columns: Columns  # that the method has added
 
     @classmethod
@@ -68,6 +69,7 @@ def gather_members(
             start += len(block)
             features = block.sparse_points if is_sparse else block.compact_points
             weights = np.ones(block.count) if block.weights is None else block.weights
+            hashes = hash_rows(np.column_stack([own_keys, weights, *_times_and_keys(block)]))
             clusters = columns["cluster"]
             task = np.where(np.isin(clusters, large), run, clusters) % tasks
             pieces = np.where(clusters < 0, tasks + run % tasks, task).astype(np.int32)
@@ -75,11 +77,15 @@ def gather_members(
                 own = features[rows] if number < tasks else np.empty((len(rows), 0))
                 added = {name: values[rows] for name, values in columns.items()}
                 origins = [Origin.of(block, rows)]
-                yield number, Members(number, origins, own, weights[rows], own_keys[rows], added)
+                yield number, Members(number, origins, own, weights[rows], hashes[rows], added)
 
     records = labelled.map_runs(lambda part: part.block.place.part, address)
     groups = records.emit(lambda record: [record]).group_by_key(tasks)
     return groups.map(lambda group: Members.stack(*group))
+
+
+def _times_and_keys(block: Block) -> list[Floats]:
+    return [] if block.time_and_keys is None else [block.time_and_keys]
 
 
 def _keys_of_table(source: ArraySource) -> Floats:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from cardume.data.array_source import SPARSE_FEATURES, unnamed_features
 from cardume.data.layout import Layout
 from cardume.data.names import normalise_name
 from cardume.engine.sessions import Session
@@ -73,6 +75,8 @@ class Previous:
                 [str(layout.dimensions or model.dimensions)],
             ),
         }
+        if all(_are_unnamed(names) for names in compared["the features"]):
+            del compared["the features"]
         for what, (earlier, current) in compared.items():
             if list(map(normalise_name, earlier)) != list(map(normalise_name, current)):
                 raise InputError(
@@ -80,3 +84,8 @@ class Previous:
                     f"({', '.join(current) or 'none'}); give the same, in the same order, "
                     f"or leave out {spell('previous')} to start a new numbering"
                 )
+
+
+def _are_unnamed(names: Sequence[str]) -> bool:
+    """Return whether these are the names that a bare array or a sparse matrix gets."""
+    return tuple(names) in (SPARSE_FEATURES, unnamed_features(len(names), longitude_first=False))

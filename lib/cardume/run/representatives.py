@@ -1,7 +1,7 @@
 """Ranks each cluster's most central rows, and measures every row's distance to the first.
 
 A row is central if it is near its cluster's centre: the method's own, or else the mean. Ties go by a
-hash of the point and then of the row's other cells, so that the order of the rows does not matter.
+hash of the features and then of the row's other cells, so that the order of the rows does not matter.
 A task ranks the small clusters that it has whole. For a large one, the driver picks among
 the best of each task.
 """
@@ -21,10 +21,9 @@ from cardume.data.space import Space
 from cardume.data.weighted import open_weighted_points
 from cardume.engine.dataset import Dataset
 from cardume.methods.clustering import Clustering
-from cardume.numeric.arrays import Floats, Ints
+from cardume.numeric.arrays import Floats, Ints, widened
 from cardume.numeric.fixedpoint import sum_by_group, sum_rows_by_group, to_floats
 from cardume.numeric.hashing import hash_rows
-from cardume.options.settings import MethodSettings
 from cardume.run.members import Members, gather_members
 from cardume.spatial.distance import Radius, scores_to_rows
 from cardume.spatial.norms import EUCLIDEAN
@@ -38,7 +37,7 @@ class _Ranked(NamedTuple):
     clusters: Ints
     centrality: Floats
     hashes: Any
-    keys: Floats
+    keys: Any
     pieces: Ints
     rows: Ints  # in the piece
 
@@ -108,7 +107,8 @@ class _Ranker:
             if self.large_means is not None:
                 means[np.isin(ids, self.large)] = self.large_means[:-1][np.isin(self.large, ids)]
             centrality = self.distances(points, means, groups)
-        hashes = sparse.hash_rows(points) if self.is_sparse else hash_rows(points)
+        features = members.features
+        hashes = sparse.hash_rows(features) if self.is_sparse else hash_rows(widened(features))
         rows = np.arange(len(clusters))
         ranked = _Ranked(
             clusters, centrality, hashes, members.keys, 0 * rows + members.number, rows
@@ -118,14 +118,14 @@ class _Ranker:
 
 
 def rank_rows(
-    table: Table, found: Clustering, source: object, settings: MethodSettings, count: int
+    table: Table, found: Clustering, source: object, scale: str, count: int
 ) -> Dataset[LabelledBlock]:
     """Return the labelled rows with `rank`, which is 0 past the first `count`, and with `distance`."""
     rows = table.rows
     if not found.count:
         return found.labelled.map(lambda part: part._replace(columns=_unranked(part.columns)))
     sizes, types = found.labelled.map(_census).reduce(_joined)
-    space = fit_space(rows, table.layout.metric, settings.scale)
+    space = fit_space(rows, table.layout.metric, scale)
     ranker = _Ranker(space, count, np.flatnonzero(sizes > LARGE_CLUSTER), rows.is_sparse)
     pieces = gather_members(table, found.labelled, source, ranker.large).cache()
     clustered = pieces.flat_map(lambda piece: [piece] if piece.features.shape[1] else [])

@@ -94,10 +94,11 @@ class Scan(Generic[U]):
         self._run(search, askers, jobs, (0, 0))
         _finish_lists(search, askers)
 
-    def compare_probed(self, probes: Ints, is_whole: Flags) -> None:
+    def compare_probed(self, probes: Ints, is_whole: Flags, trusts: bool) -> None:
         """Compare the points with each other, in the cells of which they include all members.
 
-        Over sets of cells that cover all, each compared pair is found once, in either order.
+        Over sets of cells that cover all, each compared pair is found once, in either order. `trusts`
+        lets estimates serve as scores.
         """
         homes = probes[:, 0]
         order, starts = group_rows(np.ascontiguousarray(homes), len(is_whole))
@@ -105,7 +106,7 @@ class Scan(Generic[U]):
         first_packs = np.append(0, np.cumsum(-(-sizes // LANES)))
         rows = np.full(first_packs[-1] * LANES, -1)
         rows[spans(first_packs[:-1] * LANES, sizes)] = order[spans(starts[:-1], sizes)]
-        search = self._search(self.asking, Packs.of(self.asking.codes, rows), probes)
+        search = self._search(self.asking, Packs.of(self.asking.codes, rows), probes, trusts)
         depth = probes.shape[1]
         phases = list(pairwise([*(start for start in _PHASES if start < depth), depth]))
         by_phase = in_parallel(lambda phase: _askers_by_cell(probes, *phase, is_whole), phases)
@@ -115,13 +116,13 @@ class Scan(Generic[U]):
         order = order.astype(np.int32)  # the members of a cell share many neighbours
         over_ranges(len(order), lambda a, b: _finish_lists(search, order[a:b]), 1024)
 
-    def _search(self, offered: Coded, packs: Packs, probes: Ints) -> _Search:
+    def _search(self, offered: Coded, packs: Packs, probes: Ints, trusts: bool = False) -> _Search:
         asking, radius, lists = self.asking, self._radius, self.lists
         reaches = np.full(len(asking.ids), np.inf if lists.ids.shape[1] else 0, np.float32)
         close_reach = np.float32(
             -1e18 if radius.limit < 0 else min(radius.length / asking.unit, 1e18)
         )
-        trusted = np.float32(_TRUSTED if len(probes) and not len(radius.tolerances) else np.inf)
+        trusted = np.float32(_TRUSTED if trusts and not len(radius.tolerances) else np.inf)
         locks = np.zeros(len(asking.ids), np.int32)
         homes = probes[:, :1].flatten()
         return _Search(
@@ -151,6 +152,14 @@ class Scan(Generic[U]):
 
         batches = np.split(np.arange(len(jobs)), np.flatnonzero(np.diff(batch_of)) + 1)
         self.consumed += [each for found in in_parallel(of_batch, batches) for each in found]
+
+
+def trusted_scores(a: Codes, b: Codes, squares: Floats, unit: float) -> Floats:
+    """Return the scores that a trusting scan gives to pairs with these codes and squared distances."""
+    estimates = a.estimates_to(b)
+    return np.where(
+        estimates > (_TRUSTED * (a.errors + b.errors)) ** 2, estimates * unit**2, squares
+    )
 
 
 def _jobs(first_packs: Ints, first_askers: Ints) -> Ints:

@@ -40,6 +40,12 @@ class Codes(NamedTuple):
         """Return the codes of these rows."""
         return Codes._make(column[rows] for column in self)
 
+    def estimates_to(self, others: "Codes") -> Floats:
+        """Return the squared estimate from each code to the matching one of `others`."""
+        a, b = (codes.words.view(np.uint8).astype(np.int16) - _LARGEST for codes in (self, others))
+        products = np.einsum("ij,ij->i", a, b, dtype=np.int64) * self.steps * others.steps
+        return self.squares + (others.squares - 2 * products)
+
     def as_table(self) -> Ints:
         """Return the codes as one matrix, which `from_table` reads."""
         return np.column_stack([self.words, *(column.view(np.int32) for column in self[1:])])
@@ -203,27 +209,34 @@ def estimate(
     `found` has BATCH lines, each with room for those packs' slots. The codes of any further rows, up to
     another BATCH, are fetched meanwhile.
     """
-    width, runs = codes.words.shape[1], packs.offsets.shape[1]
     count, fetched = min(len(rows), BATCH), BATCH
     for pack in range(first, stop):
-        for line in range(0, count, 2):  # two rows' sums fill the vector registers
+        for line in range(0, count, 2):
             for _ in range(min(1 + (stop == first + 1), len(rows) - fetched)):
                 _prefetch_code(codes, rows[fetched])
                 fetched += 1
-            a, b = np.uintp(rows[line]), np.uintp(rows[min(line + 1, count - 1)])
-            a_products = b_products = splat(np.float32(0))
-            for run in range(runs):
-                a_sums = b_sums = load(packs.offsets, (pack * runs + run) * LANES)
-                for word in range(run * _RUN, min((run + 1) * _RUN, width)):
-                    signed = load(packs.words, (pack * width + word) * LANES)
-                    at = np.uintp(word)
-                    a_sums = add_byte_products(a_sums, splat(codes.words[a, at]), signed)
-                    b_sums = add_byte_products(b_sums, splat(codes.words[b, at]), signed)
-                a_products = a_products + both_sums(a_sums)
-                b_products = b_products + both_sums(b_sums)
+            a, b = estimate_two(codes, rows[line], rows[min(line + 1, count - 1)], packs, pack)
             start = line * found.shape[1] + (pack - first) * LANES
-            store(found, start, _squares(codes, a, packs, pack, a_products))
-            store(found, start + found.shape[1], _squares(codes, b, packs, pack, b_products))
+            store(found, start, a)
+            store(found, start + found.shape[1], b)
+
+
+@helper
+def estimate_two(
+    codes: Codes, first: int, second: int, packs: Packs, pack: int
+) -> tuple[Lanes, Lanes]:
+    """Return the squared estimates from two rows to a pack. Their sums fill the vector registers."""
+    width, runs = codes.words.shape[1], packs.offsets.shape[1]
+    a, b = np.uintp(first), np.uintp(second)
+    a_products = b_products = splat(np.float32(0))
+    for run in range(runs):
+        a_sums = b_sums = load(packs.offsets, (pack * runs + run) * LANES)
+        for word in range(run * _RUN, min((run + 1) * _RUN, width)):
+            signed = load(packs.words, (pack * width + word) * LANES)
+            a_sums = add_byte_products(a_sums, splat(codes.words[a, np.uintp(word)]), signed)
+            b_sums = add_byte_products(b_sums, splat(codes.words[b, np.uintp(word)]), signed)
+        a_products, b_products = a_products + both_sums(a_sums), b_products + both_sums(b_sums)
+    return _squares(codes, a, packs, pack, a_products), _squares(codes, b, packs, pack, b_products)
 
 
 @helper

@@ -17,7 +17,8 @@ from cardume.numeric.simd import LANES, at_most, equal, least, load, maximum, sp
 from cardume.spatial.distance import Radius
 from cardume.spatial.kdtree import Tree, push
 from cardume.spatial.lanes import point_in, pop_lane, scores_to, scores_to_box
-from cardume.spatial.products import Screen, outwards, score_within, screen_within
+from cardume.spatial.products import outwards, score_within
+from cardume.spatial.screens import Screen, screen_within
 from cardume.spatial.treesearch import children_by_side
 
 MIXED = -1.0  # the owner of a node whose points are in several components

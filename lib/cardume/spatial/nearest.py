@@ -16,6 +16,7 @@ from cardume.numeric.parallel import over_ranges
 from cardume.numeric.simd import (
     LANES,
     Lanes,
+    add_four_products,
     at_most,
     load,
     maximum,
@@ -184,12 +185,7 @@ def _screen(centres: Centres, pack: Float32s, scores: Float32s, rows: Floats) ->
         first = group * _GROUP
         a, b = splat(offsets[first]), splat(offsets[first + 1])
         c, d = splat(offsets[first + 2]), splat(offsets[first + 3])
-        for axis in range(rows.shape[1]):
-            values = load(pack, axis * LANES)
-            a = multiply_add(values, splat(factors[group, axis, 0]), a)
-            b = multiply_add(values, splat(factors[group, axis, 1]), b)
-            c = multiply_add(values, splat(factors[group, axis, 2]), c)
-            d = multiply_add(values, splat(factors[group, axis, 3]), d)
+        a, b, c, d = add_four_products((a, b, c, d), pack, factors[group], 0)
         leaders = _rank(_rank(leaders, a, first), b, first + 1)
         leaders = _rank(_rank(leaders, c, first + 2), d, first + 3)
     for axis in range(rows.shape[1]):

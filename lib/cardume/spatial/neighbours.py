@@ -17,8 +17,9 @@ from cardume.spatial.distance import Radius, distances, scores_to_rows
 from cardume.spatial.kdtree import Tree, build_tree
 from cardume.spatial.lanes import to_masks
 from cardume.spatial.norms import EUCLIDEAN
-from cardume.spatial.products import Screen, build_screen, nearest_rows, weigh_rows
+from cardume.spatial.products import nearest_rows, weigh_rows
 from cardume.spatial.ranked import least_scores
+from cardume.spatial.screens import Screen, build_screen
 from cardume.spatial.sketch import SCREEN_COST, Sketcher, fit_sketcher
 from cardume.spatial.treesearch import Offer, leaves_per_search, nearest_slots, weigh_slots
 

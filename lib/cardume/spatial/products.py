@@ -1,8 +1,7 @@
 """Finds neighbours in many dimensions, by blocked matrix products with an exact recheck.
 
-A *screen* holds the points' sketches (see `sketch`), packed as kd-tree leaves are. For two packs, a
-float32 product gives the pairs that may be neighbours, and never misses one. Those that could
-change the answer are then measured in float64.
+For two packs of points, a *screen* (see `screens`) gives the pairs that may be neighbours. Those that
+could change the answer are then measured in float64.
 """
 
 import math
@@ -10,107 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cardume.numeric.arrays import Flags, Float32s, Floats, Ints
+from cardume.numeric.arrays import Flags, Floats, Ints
 from cardume.numeric.jit import helper, kernel
 from cardume.numeric.parallel import cores, in_parallel
-from cardume.numeric.simd import LANES, at_most, load, multiply_add, splat, total
+from cardume.numeric.simd import LANES, load, multiply_add, splat, total
 from cardume.numeric.unionfind import find, union
 from cardume.spatial.best import Best, insert, reset
 from cardume.spatial.counted_points import CountedPoints, units_of
-from cardume.spatial.distance import Radius, gap, score_between
-from cardume.spatial.kdtree import build_tree
+from cardume.spatial.distance import Radius, score_between
 from cardume.spatial.lanes import pop_lane
-from cardume.spatial.norms import EUCLIDEAN
-from cardume.spatial.sketch import Sketcher
+from cardume.spatial.screens import Screen, box_gap, screen_packs, screen_within
 
-_BOXED_AXES = 8
 _ALL_LANES = (1 << LANES) - 1
-_UNBOUNDED = 1e35  # past every square of sketches, and yet finite in float32
 _ROUNDING_MARGIN = 1e-9  # relative; far more than the order of its terms can change a sum
-
-
-class Screen(NamedTuple):
-    """Points with their sketches, arranged in packs of nearby points."""
-
-    points: Floats
-    sketches: Float32s  # one for each point
-    slack: float  # see `Sketcher`
-    unit: float  # the score that 1 between sketches stands for
-    rows: Ints  # the row of the point in each slot
-    packs: Float32s  # (packs, width, LANES)
-    halves: Float32s  # per slot, half the squared length less its rounding; infinite for padding
-    low: Floats  # (packs, _BOXED_AXES) each pack's box
-    high: Floats
-
-    def only(self, chosen: Flags) -> "Screen":
-        """Return a screen whose packs hold only the chosen points, of which there must be some."""
-        return _arrange(self.points, self.sketches, self.slack, self.unit, np.flatnonzero(chosen))
-
-
-def build_screen(points: Floats, sketcher: Sketcher) -> Screen | None:
-    """Return the screen of one or more points, or None if their sketches do not fit float32."""
-    sketches = sketcher.sketch(points)
-    if sketches is None:
-        return None
-    return _arrange(points, sketches, sketcher.slack, sketcher.radius**2, np.arange(len(points)))
-
-
-def _arrange(points: Floats, sketches: Float32s, slack: float, unit: float, rows: Ints) -> Screen:
-    """Return a screen of these rows, packed by a kd-tree over the leading axes of their sketches."""
-    leading = sketches[rows, :_BOXED_AXES].astype(np.float64, order="C")
-    tree = build_tree(leading, Radius(EUCLIDEAN, 1.0, leading.shape[1], np.empty(0)))
-    rows = rows[tree.order]
-    shape = (len(tree.leaves), sketches.shape[1], LANES)
-    room = np.zeros(math.prod(shape) + 16, np.float32)  # with room to align the vectors
-    packs = room[-room.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
-    halves = np.full(shape[0] * LANES, np.inf, np.float32)
-    _pack(sketches, rows, slack, packs, halves)
-    lengths = np.sqrt(np.einsum("ij,ij->i", sketches, sketches)[rows])
-    margin = slack * (1 + np.maximum.reduceat(lengths, np.arange(0, len(rows), LANES)))[:, None]
-    low, high = tree.low[tree.right == 0] - margin, tree.high[tree.right == 0] + margin
-    return Screen(points, sketches, slack, unit, rows, packs, halves, low, high)
-
-
-@kernel
-def _pack(sketches: Float32s, rows: Ints, slack: float, packs: Float32s, halves: Float32s) -> None:
-    """Copy these rows of the (n, width) sketches into `packs`, and fill `halves`, as in `Screen`."""
-    for slot, row in enumerate(rows):
-        square = 0.0
-        for axis in range(sketches.shape[1]):
-            packs[slot // LANES, axis, slot % LANES] = sketches[row, axis]
-            square += np.float64(sketches[row, axis]) ** 2
-        halves[slot] = (square - slack * (1 + square)) / 2
-
-
-@helper
-def _box_gap(left: Screen, a: int, right: Screen, b: int) -> float:
-    """Return the squared gap between the boxes of packs a and b, in the sketches' unit."""
-    square = 0.0
-    for axis in range(left.low.shape[1]):
-        apart = gap(left.low[a, axis], left.high[a, axis], right.low[b, axis], right.high[b, axis])
-        square += apart**2
-    return square
-
-
-@helper
-def _screen(left: Screen, a: int, right: Screen, b: int, bounds: Floats, masks: Ints) -> None:
-    """Fill `masks` with, for each lane of pack a, the lanes of pack b that may be within its bound.
-
-    Both `masks` and `bounds` are (LANES,). The bounds are squared distances in the sketches' unit.
-    """
-    width = left.packs.shape[1]
-    start = splat(np.float32(0)) - load(right.halves, b * LANES)
-    for lane in range(0, LANES, 4):  # four sums fill the vector registers
-        p = q = r = s = start
-        for axis in range(width):
-            values = load(right.packs, (b * width + axis) * LANES)
-            p = multiply_add(values, splat(left.packs[a, axis, lane]), p)
-            q = multiply_add(values, splat(left.packs[a, axis, lane + 1]), q)
-            r = multiply_add(values, splat(left.packs[a, axis, lane + 2]), r)
-            s = multiply_add(values, splat(left.packs[a, axis, lane + 3]), s)
-        for at, sums in enumerate((p, q, r, s)):
-            least = left.halves[a * LANES + lane + at] - bounds[lane + at] / 2
-            masks[lane + at] = at_most(splat(np.float32(least)), sums)
 
 
 @helper
@@ -210,8 +121,8 @@ def _weigh(
     bounds = np.ones(LANES)  # the radius is the sketches' unit
     for a in range(first, len(left.packs), step):
         for b in range(a if same else len(right.packs) - 1, -1, -1):
-            if lefts.done[a] & rights.done[b] != _ALL_LANES and _box_gap(left, a, right, b) <= 1:
-                _screen(left, a, right, b, bounds, masks)
+            if lefts.done[a] & rights.done[b] != _ALL_LANES and box_gap(left, a, right, b) <= 1:
+                screen_packs(left, a, right, b, bounds, masks)
                 _weigh_packs(
                     left, a, right, b, same and a == b, masks, radius, min_weight, lefts, rights
                 )
@@ -284,8 +195,8 @@ def _join(
                 and find(parent, rows[a * LANES]) == find(parent, rows[b * LANES])
             ):
                 continue
-            if _box_gap(screen, a, screen, b) <= 1:
-                _screen(screen, a, screen, b, bounds, masks)
+            if box_gap(screen, a, screen, b) <= 1:
+                screen_packs(screen, a, screen, b, bounds, masks)
                 _join_packs(screen, a, b, masks, radius, parent)
                 whole[a] = whole[a] or _is_one_set(parent, rows[a * LANES : (a + 1) * LANES])
                 whole[b] = whole[b] or _is_one_set(parent, rows[b * LANES : (b + 1) * LANES])
@@ -365,32 +276,6 @@ def outwards(start: int, turn: int, packs: int) -> int:
     Neighbours tend to lie in nearby packs, so this order tightens the bounds early.
     """
     return (start + (turn + 1) // 2 * (turn % 2 * 2 - 1)) % packs
-
-
-@helper
-def screen_within(
-    left: Screen,
-    a: int,
-    lanes: int,
-    right: Screen,
-    b: int,
-    bounds: Floats,
-    room: Floats,
-    masks: Ints,
-) -> bool:
-    """Screen these lanes of pack a against pack b. Return False if the whole pack is out of bounds.
-
-    Otherwise fill `masks` with the lanes of b that may be within each lane's score in `bounds`.
-    Both are (LANES,), as is the scratch array `room`.
-    """
-    widest = -1.0
-    for lane in range(LANES):
-        room[lane] = min(bounds[lane] / left.unit, _UNBOUNDED) if lanes >> lane & 1 else -1.0
-        widest = max(widest, room[lane])
-    if not lanes or _box_gap(left, a, right, b) > widest:
-        return False
-    _screen(left, a, right, b, room, masks)
-    return True
 
 
 @helper

@@ -2,7 +2,7 @@
 
 A *sketch* is a point's leading principal components, and the length of what is left. Two sketches
 are never farther apart than their points, so a pair whose sketches are beyond the radius cannot be
-neighbours.
+neighbours. Where the variance is spread over too many axes for that, byte codes serve (see `codes`).
 """
 
 from typing import NamedTuple
@@ -21,6 +21,8 @@ _FARTHEST = 1e15  # in units of the radius; squares must fit float32
 _CHUNK_VALUES = 2**20
 # Nanoseconds on a desktop core. Only their ratios matter.
 SCREEN_COST = 0.008  # per pair and axis of the sketch
+_CODE_COST = 0.3  # of that, per axis of a byte code
+_CODE_ERROR = 0.022  # of a code, as a share of its length
 _RECHECK_COST = (25, 0.2)  # per pair, and per axis of the points
 
 
@@ -31,6 +33,9 @@ class Sketcher(NamedTuple):
     radius: float  # a sketch's unit
     basis: Floats  # (d, width), orthonormal
     cost: float  # the expected nanoseconds to screen a pair, and recheck it if it passes
+    by_codes: bool = (
+        False  # whether byte codes screen the pairs, and the sketches only arrange them
+    )
 
     @property
     def slack(self) -> float:
@@ -103,6 +108,15 @@ def fit_sketcher(points: Floats, radius: Radius) -> Sketcher | None:
         apart = (squares[:, None] + squares) * (1 - sketcher.slack) - 2 * products
         passed = (np.count_nonzero(apart <= 1) - len(tried)) / len(tried) ** 2
         options.append(sketcher._replace(cost=(width + 4) * SCREEN_COST + passed * recheck))
+    lengths = np.sqrt(squares) * _CODE_ERROR
+    apart = squares[:, None] + squares - 2 * tried @ tried.T
+    passed = (np.count_nonzero(apart <= (1 + lengths[:, None] + lengths) ** 2) - len(tried)) / len(
+        tried
+    ) ** 2
+    cost = (radius.axes * _CODE_COST + 12) * SCREEN_COST + passed * recheck
+    options.append(
+        Sketcher(origin, radius.length, basis[:, : _WIDTHS[0]].copy(), cost, by_codes=True)
+    )
     return min(options, key=lambda option: option.cost)
 
 

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cardume.numeric.arrays import Floats, Ints
-from cardume.numeric.jit import kernel
+from cardume.numeric.jit import helper, kernel
 from cardume.numeric.parallel import over_ranges
+
+_CANCELLED = 1e-6  # of a point's squared length: a smaller square has lost too many digits
+_ROUNDING = 1e-12  # of the same; more than a score can be off by
 
 
 class Lines(NamedTuple):
@@ -23,22 +26,19 @@ class Lines(NamedTuple):
         return cls(matrix.indptr.astype(np.int64), indices, matrix.data)
 
 
-def nearest_by_features(points: Lines, by_feature: Lines, lengths: Floats) -> tuple[Ints, Floats]:
+def nearest_by_features(
+    points: Lines, centres: Lines, by_feature: Lines, lengths: Floats
+) -> tuple[Ints, Floats]:
     """Return each point's nearest centre, the first of equals, and the squared distance to it.
 
-    `by_feature` has the centres in compressed columns, and `lengths` their (k,) squared lengths.
+    `by_feature` has the `centres` in compressed columns, and `lengths` their (k,) squared lengths.
     """
     count = len(points.starts) - 1
     labels, squares = np.empty(count, np.int32), np.empty(count)
 
     def of_range(a: int, b: int) -> None:
-        _nearest(
-            points._replace(starts=points.starts[a:]),
-            by_feature,
-            lengths,
-            labels[a:b],
-            squares[a:b],
-        )
+        own = points._replace(starts=points.starts[a:])
+        _nearest(own, centres, by_feature, lengths, labels[a:b], squares[a:b])
 
     over_ranges(count, of_range, 2048)
     return labels, squares
@@ -46,10 +46,10 @@ def nearest_by_features(points: Lines, by_feature: Lines, lengths: Floats) -> tu
 
 @kernel
 def _nearest(
-    points: Lines, by_feature: Lines, lengths: Floats, labels: Ints, squares: Floats
+    points: Lines, centres: Lines, by_feature: Lines, lengths: Floats, labels: Ints, squares: Floats
 ) -> None:
     """Fill the (n,) `labels` and `squares` for the first n points, from |x|² - 2·x·c + |c|²."""
-    products = np.zeros(len(lengths))
+    products, scores = np.zeros(len(lengths)), np.empty(len(lengths))
     for row in range(len(labels)):
         own = 0.0
         for at in range(points.starts[row], points.starts[row + 1]):
@@ -60,8 +60,33 @@ def _nearest(
                 products[np.uintp(by_feature.indices[entry])] += value * by_feature.values[entry]
         best, least = 0, np.inf
         for centre in range(len(lengths)):
-            score = lengths[centre] - 2 * products[centre]
+            scores[centre] = lengths[centre] - 2 * products[centre]
             products[centre] = 0
-            if score < least:
-                best, least = centre, score
-        labels[row], squares[row] = best, max(own + least, 0.0)
+            if scores[centre] < least:
+                best, least = centre, scores[centre]
+        labels[row], squares[row] = best, own + least
+        if own + least < _CANCELLED * own:
+            squares[row] = np.inf
+            for centre in range(len(lengths)):
+                if scores[centre] <= least + _ROUNDING * own:
+                    square = _square(points, row, centres, centre)
+                    if square < squares[row]:
+                        labels[row], squares[row] = centre, square
+
+
+@helper
+def _square(points: Lines, row: int, centres: Lines, centre: int) -> float:
+    """Return the squared distance from a point to a centre, from their differences."""
+    square, entry, stop = 0.0, centres.starts[centre], centres.starts[centre + 1]
+    for at in range(points.starts[row], points.starts[row + 1]):
+        apart = points.values[at]
+        while entry < stop and centres.indices[entry] <= points.indices[at]:
+            if centres.indices[entry] == points.indices[at]:
+                apart -= centres.values[entry]
+            else:
+                square += centres.values[entry] ** 2
+            entry += 1
+        square += apart * apart
+    for rest in range(entry, stop):
+        square += centres.values[rest] ** 2
+    return square

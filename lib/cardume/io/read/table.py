@@ -185,6 +185,7 @@ class TableSource:
         """Leave MLlib's vectors sparse, if the features are such."""
         kinds = [self.table.fields.schema.types[at] for at in self.layout.positions]
         is_kept = self.layout.is_array and is_vector(kinds[0]) and not self.layout.keys
+        is_kept &= 0 not in self.layout.missing  # then every value that is not stored is missing
         return replace(self, layout=replace(self.layout, keeps_sparse=is_kept))
 
     def without_other_columns(self) -> "TableSource":

@@ -11,7 +11,7 @@ import numpy as np
 from cardume.methods.approximate.leaf_points import LeafPoints, Numbered
 from cardume.numeric.arrays import Ints
 from cardume.numeric.hashing import hash_rows
-from cardume.spatial.cell_scan import NO_PAIRS, Coded, Scan
+from cardume.spatial.cell_scan import NO_PAIRS, Coded, Scan, trusted_scores
 from cardume.spatial.cells import Cells
 from cardume.spatial.codes import Coder, Codes
 from cardume.spatial.distance import Radius
@@ -35,6 +35,7 @@ class TruePairs(NamedTuple):
     queries: Codes
     others: Codes  # of each pair
     query_of: Ints  # each pair's row in `queries`
+    lost: float  # the share of the nearest that a list would lose if it trusted the estimates
 
 
 def true_pairs(points: LeafPoints, coder: Coder, queries: Coded, wanted: Wanted) -> TruePairs:
@@ -44,10 +45,11 @@ def true_pairs(points: LeafPoints, coder: Coder, queries: Coded, wanted: Wanted)
     sample, each drawn together until it is just within the radius, where pairs are hardest to find.
     """
     count = wanted.nearest or 1
+    known = 2 * with_spare(count) if wanted.nearest else 1
     every_query = np.arange(len(queries.ids))
 
     def of_piece(piece: Numbered) -> tuple[Lists, Pairs]:
-        scan = Scan(queries, count, wanted.radius, _thinned)
+        scan = Scan(queries, known, wanted.radius, _thinned)
         scan.compare_all(piece.coded(coder))
         return scan.lists, _thinned(Pairs.stack(scan.consumed))
 
@@ -57,6 +59,8 @@ def true_pairs(points: LeafPoints, coder: Coder, queries: Coded, wanted: Wanted)
         return lists, _thinned(Pairs.stack([a[1], b[1]]))
 
     lists, pairs = points.pieces.map(of_piece).reduce(merge)
+    lost = _lost_by_estimates(points, coder, queries, lists, count) if wanted.nearest else 1.0
+    lists = lists.by_distance(count)
     nearest = Pairs(np.repeat(queries.ids, count), lists.ids.ravel(), lists.squares.ravel())
     nearest = nearest.take((nearest.seconds >= 0) & (nearest.squares > wanted.radius.limit))
     if wanted.radius.limit == NO_PAIRS:
@@ -68,7 +72,29 @@ def true_pairs(points: LeafPoints, coder: Coder, queries: Coded, wanted: Wanted)
         shares = np.sqrt(wanted.radius.limit / beyond.squares)[:, None]
         drawn_in = starts + (points.points_of(beyond.seconds) - starts) * shares
         pairs, others = Pairs.stack([pairs, beyond]), Codes.stack([others, coder.encode(drawn_in)])
-    return TruePairs(queries.codes, others, np.searchsorted(queries.ids, pairs.firsts))
+    return TruePairs(queries.codes, others, np.searchsorted(queries.ids, pairs.firsts), lost)
+
+
+def with_spare(count: int) -> int:
+    """Return how long a list must be, if estimates may rank the last of its `count` nearest wrongly."""
+    return count + 2 + count // 8
+
+
+def _lost_by_estimates(
+    points: LeafPoints, coder: Coder, queries: Coded, lists: Lists, count: int
+) -> float:
+    """Return the share of the `count` nearest that scores rank behind a list's end, in longer lists.
+
+    Rounding is not always random: where features have few values, its errors add up.
+    """
+    rows = np.arange(min(len(lists.ids), _MOST_PAIRS // lists.ids.shape[1]))
+    ids, _, squares = lists.take(rows)
+    if ids.min() < 0:  # the points are few
+        return 1.0
+    own, others = queries.codes.take(rows.repeat(ids.shape[1])), points.codes_of(ids.ravel(), coder)
+    scores = trusted_scores(own, others, squares.ravel(), coder.unit).reshape(ids.shape)
+    last = np.sort(scores, axis=1)[:, with_spare(count) - 1, None]
+    return float(np.mean(scores[:, :count] > last))
 
 
 def _thinned(pairs: Pairs) -> Pairs:

@@ -26,7 +26,7 @@ from cardume.methods.approximate.cell_tiles import (
     to_cell_tiles,
 )
 from cardume.methods.approximate.leaf_points import LeafPoints
-from cardume.methods.approximate.recall import TruePairs, Wanted, depth_for, true_pairs
+from cardume.methods.approximate.recall import TruePairs, Wanted, depth_for, true_pairs, with_spare
 from cardume.methods.trees.tiles import TreePlan, distinct_tiles
 from cardume.numeric.arrays import Ints, grouped
 from cardume.progress import log
@@ -45,6 +45,7 @@ _MAX_CELLS = 2**15 - 1  # they travel in 16 bits
 _MAX_DEPTH = 256  # if more probes are needed, fewer and larger cells serve as well
 # Cells for each root of the points. Pairs within a radius are nearer, and need fewer probes.
 _CELLS_FOR_NEAREST, _CELLS_FOR_RADIUS = 8, 2
+_MOST_LOST = 0.05  # of the neighbours that may be missed, to save measuring every candidate
 _ENTRIES_PER_SHARD = 4_000_000
 
 
@@ -63,14 +64,15 @@ class ApproximateSearch:
     points: LeafPoints
     coder: Coder
     tiles: Dataset[CellTile]
+    trusts: bool  # whether estimates may rank the lists
     tile_count: int
     tasks: int  # that share the leaves
     statistics: dict[str, Any]  # for the summary
 
     def each_tile(self, work: Callable[[Callable[..., Scan[Any]]], U]) -> Dataset[U]:
         """Call `work` for each tile, with a function of (count, radius, consume) that scans it."""
-        coder = self.coder
-        return self.tiles.map(lambda tile: work(partial(_scan, coder, tile)))
+        coder, trusts = self.coder, self.trusts
+        return self.tiles.map(lambda tile: work(partial(_scan, coder, trusts, tile)))
 
     def neighbours(
         self, count: int, radius: Radius, admit: Callable[[int], None] = lambda pairs: None
@@ -82,7 +84,7 @@ class ApproximateSearch:
         leaves = self.points.count
         shards = max(self.tasks, math.ceil(leaves * count / _ENTRIES_PER_SHARD))
         span = math.ceil(leaves / shards)
-        listed = count + 2 + count // 8  # their scores may rank the last few wrongly
+        listed = with_spare(count)
 
         def address(scan_tile: Callable[..., Scan[Pairs]]) -> list[tuple[int, Any]]:
             sizes = []
@@ -123,9 +125,14 @@ def open_search(
     coder, queries = _queries(points, plan.radius.axes)
     wanted = wanted._replace(nearest=min(wanted.nearest, points.count - 1))
     pairs = true_pairs(points, coder, queries, wanted)
+    trusts = pairs.lost <= _MOST_LOST * (1 - recall)
+    lost = pairs.lost if trusts else 0
     per_root = _CELLS_FOR_NEAREST if wanted.nearest else _CELLS_FOR_RADIUS
     on_sphere = plan.space.metric.on_sphere
-    cells, depth, measured = _cells(points, coder, on_sphere, per_root, pairs, recall, listed)
+    cells, depth, measured = _cells(
+        points, coder, on_sphere, per_root, pairs, recall + lost, listed
+    )
+    measured -= lost
     log.info(
         "search: probing %d of %s cells, for a recall of %.3f",
         depth,
@@ -139,7 +146,9 @@ def open_search(
     tiles = to_cell_tiles(points, coder, cells, depth, tile_of)
     statistics = {"recall": measured, "cells": len(cells.sizes), "probes": depth}
     tasks = tiling.tasks_for(rows, points.count) if rows.distributed else rows.slots
-    return ApproximateSearch(points, coder, tiles, int(tile_of.max()) + 1, tasks, statistics)
+    return ApproximateSearch(
+        points, coder, tiles, trusts, int(tile_of.max()) + 1, tasks, statistics
+    )
 
 
 def _least(keys: np.ndarray, count: int) -> Ints:
@@ -182,10 +191,15 @@ def _cells(
 
 
 def _scan(
-    coder: Coder, tile: CellTile, count: int, radius: Radius, consume: Callable[[Pairs], V]
+    coder: Coder,
+    trusts: bool,
+    tile: CellTile,
+    count: int,
+    radius: Radius,
+    consume: Callable[[Pairs], V],
 ) -> Scan[V]:
     scan = Scan(tile.numbered.coded(coder), count, radius, consume)
-    scan.compare_probed(tile.probes, tile.owns)
+    scan.compare_probed(tile.probes, tile.owns, trusts)
     return scan
 
 

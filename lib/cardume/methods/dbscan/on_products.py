@@ -6,7 +6,8 @@ from cardume.methods.dbscan.components import NOISE, CoreComponents
 from cardume.numeric.unionfind import number_sets
 from cardume.spatial.counted_points import CountedPoints
 from cardume.spatial.distance import Radius
-from cardume.spatial.products import Screen, join_rows, nearest_rows, weigh_rows
+from cardume.spatial.products import join_rows, nearest_rows, weigh_rows
+from cardume.spatial.screens import Screen
 
 
 def cluster_on_products(

@@ -30,6 +30,7 @@ _SHORTLIST = 8
 _MOST_SWAPS = 8  # rounds, in each of which the costliest points get centres, and as many are merged
 _SWAPPED_ONE_IN = 32
 _LEAST_GAIN = 0.005  # of the error, for another such round
+_MOST_BLUR = 0.05  # of the error, that the codes' own errors may amount to
 _SWEEPS = 2  # over all points, with the same shortlists
 _MOVED_AT_ONCE = 4_096  # points that choose their clusters side by side, before the means follow
 
@@ -47,8 +48,8 @@ def is_large(k: int, axes: int) -> bool:
     return k >= _LEAST_K and axes >= _LEAST_AXES
 
 
-def large_start(problem: Problem[KMeansSettings], random: Generator) -> Floats:
-    """Return (k, d) centres that are near a local optimum of the sample."""
+def large_start(problem: Problem[KMeansSettings], random: Generator) -> Floats | None:
+    """Return (k, d) centres near a local optimum, or None if the codes are too coarse to find them."""
     k, axes = problem.k, problem.all_points.dimensions
     coder = Coder.around(problem.sampler.uniform.points[:256])
     codes, weights = _sample(problem, coder)
@@ -57,6 +58,7 @@ def large_start(problem: Problem[KMeansSettings], random: Generator) -> Floats:
     labels[seeds] = np.arange(len(seeds))  # so that no cluster is empty, even among equal codes
     clusters = _settled(codes, weights, lists, labels, k)
     squares = _squares(codes, clusters)
+    blur = math.fsum(weights * codes.errors.astype(np.float64) ** 2)
     for _ in range(_MOST_SWAPS):  # k-means++ passes over some small, far groups
         labels, error = clusters.labels.copy(), math.fsum(weights * squares)
         farthest = _farthest(labels, weights * squares, k // _SWAPPED_ONE_IN)
@@ -66,6 +68,8 @@ def large_start(problem: Problem[KMeansSettings], random: Generator) -> Floats:
         squares = _squares(codes, clusters)
         if math.fsum(weights * squares) >= error * (1 - _LEAST_GAIN):
             break
+    if blur > _MOST_BLUR * math.fsum(weights * squares):
+        return None
     lists = Shortlists.empty(len(weights), _SHORTLIST)
     lists.extend(codes, Packs.of(Coder(np.zeros(axes), 1.0).encode(_means(clusters, axes))))
     _move_points(codes, weights, lists, clusters)

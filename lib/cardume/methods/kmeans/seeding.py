@@ -31,8 +31,9 @@ def initial_centres(problem: Problem[KMeansSettings], random: Generator) -> Floa
 
 def _auto(problem: Problem[KMeansSettings], random: Generator) -> Floats:
     """Return the best centres that can be found on a sample, in the way that suits k."""
-    if is_large(problem.k, problem.all_points.dimensions):
-        return large_start(problem, random)
+    is_tried = is_large(problem.k, problem.all_points.dimensions)
+    if is_tried and (centres := large_start(problem, random)) is not None:
+        return centres
     return search(problem.sample, problem.k, random, problem.effort)
 
 

@@ -29,15 +29,15 @@ class SparseCentres:
         return SparseCentres, (self._centres,)  # the index is quicker to build than to send
 
     @cached_property
-    def _index(self) -> tuple[Ints, Lines, Floats]:
+    def _index(self) -> tuple[Ints, Lines, Lines, Floats]:
         order = np.argsort(sparse.hash_rows(self._centres), kind="stable").astype(np.int32)
         centres = self._centres[order]
-        return order, Lines.of(centres.tocsc()), sparse.squared_lengths(centres)
+        return order, Lines.of(centres), Lines.of(centres.tocsc()), sparse.squared_lengths(centres)
 
     def nearest(self, points: sparse.Sparse) -> tuple[Ints, Floats]:
         """Return each point's nearest centre, and its squared distance to it."""
-        order, by_feature, lengths = self._index
-        labels, squares = nearest_by_features(Lines.of(points), by_feature, lengths)
+        order, centres, by_feature, lengths = self._index
+        labels, squares = nearest_by_features(Lines.of(points), centres, by_feature, lengths)
         return order[labels], squares
 
 
@@ -74,7 +74,7 @@ class SparseCentreModel(CentreModel):
         labelled: Dataset[LabelledBlock],
         totals: Mapping[str, np.ndarray] | None = None,
     ) -> tuple[pa.Table, dict[str, int]]:
-        """Return the table of clusters and the misfits. A centre is listed without its zeros."""
+        """Return the table of clusters and the misfits. A centre is one of MLlib's sparse vectors."""
         k = len(self.shares)
 
         def count(part: LabelledBlock) -> Ints:
@@ -85,13 +85,8 @@ class SparseCentreModel(CentreModel):
         columns = {"cluster": np.arange(k, dtype=np.int32), "size": counts[:k]}
         if totals and "size" in totals:  # it is a weight, so the rows get a column of their own
             columns["rows"] = counts[:k]
-        starts, indices, values = Lines.of(self.points)
-        name = table.layout.names[0]
-        lists = {
-            f"indices_{name}": pa.ListArray.from_arrays(starts.astype(np.int32), indices),
-            f"values_{name}": pa.ListArray.from_arrays(starts.astype(np.int32), values),
-        }
-        return pa.table({**columns, **(totals or {}), **lists}), {"misfits": int(counts[k])}
+        centres = {f"center_{table.layout.names[0]}": sparse.to_vectors(self.points)}
+        return pa.table({**columns, **(totals or {}), **centres}), {"misfits": int(counts[k])}
 
     def stored(self) -> Stored:
         radii = self.radii if len(self.radii) else np.full(len(self.shares), np.inf)

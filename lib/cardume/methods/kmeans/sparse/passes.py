@@ -12,7 +12,7 @@ from cardume.data import sparse
 from cardume.data.blocks import Block, Rows
 from cardume.data.weighted import Extent, measure_extent
 from cardume.engine.dataset import Passes
-from cardume.errors import TooFewPoints
+from cardume.errors import InputError, TooFewPoints
 from cardume.methods.centres.lloyd_step import ClusterSums
 from cardume.methods.kmeans.sparse.model import SparseCentres
 from cardume.metrics import Metric
@@ -108,6 +108,8 @@ class SparsePoints:
 @contextmanager
 def open_sparse_points(rows: Rows, metric: Metric) -> Iterator[SparsePoints]:
     """Yield the rows' points, leaving out those of weight 0."""
+    if not rows.count:
+        raise InputError("the input has no valid rows")
 
     def of_run(_: int, blocks: Iterable[Block]) -> Iterator[SparseBlock]:
         """Join a task's blocks, as each result is nearly as large as the centres."""
