@@ -47,10 +47,15 @@ def _dbscan(points):
         found = cluster.DBSCAN(eps, min_samples=10, n_jobs=CORES).fit(x)
         return found.labels_, np.isin(np.arange(len(x)), found.core_sample_indices_)
 
+    def agrees(ours, labels, core):
+        same_cores = np.array_equal(ours.core, core)
+        return same_cores and metrics.adjusted_rand_score(ours.labels[core], labels[core]) == 1
+
     def check(ours, theirs):
-        labels, core = next(iter(theirs.values()))
-        agreement = metrics.adjusted_rand_score(ours.labels[core], labels[core])
-        return _same("cores and clusters", [*ours.core, agreement], [*core, 1])
+        if agrees(ours, *next(iter(theirs.values()))):
+            return "The same cores and clusters", True
+        is_right = agrees(ours, *with_scikit(points))
+        return "As scikit-learn's; the peer differs" if is_right else "Wrong", is_right
 
     peers = {"`dbscan`": lambda x: dbscan.DBSCAN(x, eps, 10)}
     peers = peers if points.shape[1] <= _FEW_AXES else {_SCIKIT: with_scikit}
@@ -198,7 +203,7 @@ def _spectral(points):
         peer = next(iter(theirs.values()))
         edges = np.column_stack(peer.affinity_matrix_.nonzero())
         modularity = [
-            local.evaluate(edges=edges, labels=labels)["modularity"]
+            local.evaluate(edges=edges, labels=labels).modularity
             for labels in (ours.labels, peer.labels_)
         ]
         return _ratio("Modularity", *modularity, 0.95, np.inf)
@@ -212,7 +217,7 @@ def _silhouette(points):
     return Contest(
         lambda x: local.evaluate(x, labels[: len(x)]),
         {_SCIKIT: lambda x: metrics.silhouette_score(x, labels[: len(x)])},
-        lambda ours, theirs: _same("silhouette", ours["silhouette"], theirs[_SCIKIT], 1e-5),
+        lambda ours, theirs: _same("silhouette", ours.silhouette, theirs[_SCIKIT], 1e-5),
     )
 
 

@@ -39,7 +39,12 @@ CASES = {
     "spectral": {_CITIES: 50_000, _WEATHER: 50_000, _QUERIES: None},
     "silhouette": {_SCAN: 20_000, _LETTER: None, _TOKENS: 15_000},
 }
-_ON_DISTINCT_ROWS = ("hdbscan", "spectral")  # whose peers treat copies of a row otherwise
+_ON_DISTINCT_ROWS = (
+    "hdbscan",
+    "spectral",
+    "ward",
+    "average",
+)  # whose peers treat copies of a row otherwise
 
 
 @cache

@@ -236,6 +236,20 @@ class ClustersById(NamedTuple):
         ids, group = np.unique(both.ids, return_inverse=True)
         return ClustersById(ids, both.clusters.pooled(group, len(ids)))
 
+    def absorb(self, other: "ClustersById", count: int) -> "ClustersById":
+        """Return what `merge` does for ids below `count`. A table that has many of those is reused."""
+        if 4 * len(self.ids) < count:
+            return self.merge(other)
+        table = self.clusters
+        if len(self.ids) < count or not all(column.flags.writeable for column in table):
+            table = table.pooled(self.ids, count)
+        _pool(other.clusters, other.ids.astype(np.int64), table)
+        return ClustersById(np.arange(count), table)
+
+    def of_all(self, count: int) -> ClusterStats:
+        """Return the statistics of every cluster below `count`. The ids must rise."""
+        return self.clusters if len(self.ids) == count else self.clusters.pooled(self.ids, count)
+
     def ordered(self) -> "ClustersById":
         """Return the clusters that have rows, in the order of their final numbers."""
         return self.take(self.clusters.order())

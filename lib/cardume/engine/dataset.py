@@ -120,6 +120,13 @@ class Dataset(ABC, Generic[T]):
         """Combine the elements of a dataset that is known to have at least one."""
         return cast(T, self.reduce_or_none(combine))
 
+    def map_reduce(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U | None:
+        """Return `map(function).reduce_or_none(combine)`, without holding all results at once.
+
+        `combine` may change its first argument.
+        """
+        return self.map(function).reduce_or_none(combine)
+
     @abstractmethod
     def parallelize(self, values: list[U]) -> "Dataset[U]":
         """Return values of the driver as a dataset on the same engine as this one."""
@@ -165,7 +172,10 @@ class Passes(ABC, Generic[T]):
 
     @abstractmethod
     def aggregate(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
-        """Make a pass: apply the function to each element, and combine its results in any order."""
+        """Make a pass: apply the function to each element, and combine its results in any order.
+
+        `combine` may change its first argument.
+        """
 
     def close(self) -> None:
         """Free what was stored to make the passes cheap."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import chain, groupby
+from threading import Lock
 from typing import Any
 
 from cardume.engine.dataset import DRIVER, Dataset, Passes, Shuffle, T, U, V, by_key
@@ -62,7 +63,24 @@ class ThreadDataset(Dataset[T], Passes[T]):
         return self
 
     def aggregate(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
-        return reduce(combine, _as_tasks(function, self._elements))
+        done: list[U] = []  # one value, for the elements before `turn`
+        waiting: dict[int, U] = {}
+        turn, lock = 0, Lock()
+
+        def add(at: int) -> None:
+            nonlocal turn
+            result = function(self._elements[at])
+            with lock:
+                waiting[at] = result
+                while turn in waiting:  # in order, so that floats round alike in every run
+                    done[:] = [reduce(combine, [*done, waiting.pop(turn)])]
+                    turn += 1
+
+        _as_tasks(add, list(range(len(self._elements))))
+        return done[0]
+
+    def map_reduce(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U | None:
+        return self.aggregate(function, combine) if self._elements else None
 
 
 class ThreadShuffle(Shuffle[V]):

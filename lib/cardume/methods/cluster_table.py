@@ -70,18 +70,21 @@ def measure_clusters(
     """Return the statistics of all `count` clusters, from one pass over the rows."""
     of_block = of_block or partial(describe_block, layout)
 
-    def measure(part: LabelledBlock) -> ClustersById:
-        clusters = part.columns["cluster"]
-        if count <= len(clusters) // _ROWS_PER_CLUSTER:
-            return ClustersById(np.arange(count), of_block(part.block, clusters, count))
-        ids = np.unique(clusters[clusters >= 0]).astype(np.int64)  # a block has few of very many
-        labels = np.where(clusters >= 0, np.searchsorted(ids, clusters), -1).astype(np.int32)
-        return ClustersById(ids, of_block(part.block, labels, len(ids)))
-
-    found = labelled.map(measure).reduce_or_none(ClustersById.merge)
+    measure = partial(measure_block, count=count, of_block=of_block)
+    found = labelled.map_reduce(measure, lambda a, b: a.absorb(b, count))
     if found is None:  # there are no rows
         return of_block(_empty_block(layout), np.empty(0, np.int32), count)
-    return found.clusters.pooled(found.ids, count)
+    return found.of_all(count)
+
+
+def measure_block(part: LabelledBlock, count: int, of_block: Describe) -> ClustersById:
+    """Return the statistics of those of `count` clusters that a block has, or of all if they are few."""
+    clusters = part.columns["cluster"]
+    if count <= len(clusters) // _ROWS_PER_CLUSTER:
+        return ClustersById(np.arange(count), of_block(part.block, clusters, count))
+    ids = np.unique(clusters[clusters >= 0]).astype(np.int64)
+    labels = np.where(clusters >= 0, np.searchsorted(ids, clusters), -1).astype(np.int32)
+    return ClustersById(ids, of_block(part.block, labels, len(ids)))
 
 
 def _empty_block(layout: Layout) -> Block:

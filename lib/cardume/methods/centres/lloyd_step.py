@@ -5,7 +5,7 @@ The sums are kept in fixed point, as integer *limbs* that each count multiples o
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,7 @@ def lloyd_step(
     quanta = _Quanta(point_quanta, all_points.quanta(), cost_quanta(all_points, centres))
 
     k = len(centres)
+    combine = partial(_combine, k)
     is_indexed = has_index(centres) and not label
     nearest = CentreIndex(centres).nearest
 
@@ -110,9 +111,9 @@ def lloyd_step(
             return sums
 
         grain = max(grain_for(centres), count // (2 * cores()))
-        return reduce(_combine, over_ranges(count, sum_range, grain)).cut_to(centres.shape[1])
+        return reduce(combine, over_ranges(count, sum_range, grain)).cut_to(centres.shape[1])
 
-    sums = all_points.passes.aggregate(sum_block, _combine).of_clusters(np.arange(k))
+    sums = all_points.passes.aggregate(sum_block, combine).of_clusters(np.arange(k))
     if sums.rows.sum() != all_points.count:
         raise CardumeError(INPUT_CHANGED)
     filled = sums.rows > 0
@@ -162,9 +163,16 @@ def _zeros(clusters: Ints, dimensions: int, quanta: _Quanta) -> _Sums:
     return _Sums(clusters, *(np.zeros(shape, np.int64) for shape in shapes))
 
 
-def _combine(a: _Sums, b: _Sums) -> _Sums:
+def _combine(k: int, a: _Sums, b: _Sums) -> _Sums:
+    """Return the sums of both. Once they cover much of the k clusters, they are added into `a`."""
+    if len(a.clusters) == len(b.clusters) == k:
+        return _Sums(a.clusters, *map(np.add, a[1:], b[1:]))
     clusters = np.union1d(a.clusters, b.clusters)
-    return _Sums(clusters, *map(np.add, a.of_clusters(clusters)[1:], b.of_clusters(clusters)[1:]))
+    a = a.of_clusters(np.arange(k) if 4 * len(clusters) > k else clusters)
+    a = _Sums._make(np.require(column, requirements="W") for column in a)
+    for total, column in zip(a[1:], b[1:], strict=True):
+        total[np.searchsorted(a.clusters, b.clusters)] += column
+    return a
 
 
 @kernel

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from cardume.data.blocks import LabelledBlock
-from cardume.data.cluster_stats import ClusterStats, Members, describe
+from cardume.data.cluster_stats import ClustersById, ClusterStats, Members, describe
 from cardume.data.sources import Table
 from cardume.data.space import Space
 from cardume.engine.dataset import Dataset
-from cardume.methods.cluster_table import ClusterValues, cluster_table
+from cardume.methods.cluster_table import ClusterValues, cluster_table, measure_block
 from cardume.methods.model import HeldModel, Stored, share_table
 from cardume.numeric.arrays import Flags, Floats, Ints
 from cardume.spatial.many_centres import CentreIndex
@@ -89,27 +89,31 @@ class CentreModel(HeldModel):
 
         `totals` are further (k,) columns, which the table shows after the clusters' sizes.
         """
-        stats = self._extents(np.empty((0, self.dimensions)), np.empty(0, np.int32))
-        misfits = 0
-        if table.rows.count:
-            measured = labelled.map(self._measure)
-            stats, misfits = measured.reduce(lambda a, b: (a[0].merge(b[0]), a[1] + b[1]))
+        k, misfits = len(self.points), 0
+        stats = self._extents(np.empty((0, self.dimensions)), np.empty(0, np.int32), k)
+        if measured := labelled.map_reduce(
+            self._measure, lambda a, b: (a[0].absorb(b[0], k), a[1] + b[1])
+        ):
+            stats, misfits = measured[0].of_all(k), measured[1]
         sizes = {"size": stats.rows}
         if totals and "size" in totals:  # it is a weight, so the rows get a column of their own
             sizes["rows"] = stats.rows
         clusters = cluster_table(stats, self.centers, {**sizes, **(totals or {})}, table.layout)
         return clusters, {"misfits": misfits}
 
-    def _measure(self, labelled: LabelledBlock) -> tuple[ClusterStats, int]:
+    def _measure(self, labelled: LabelledBlock) -> tuple[ClustersById, int]:
         """Return the statistics of a block's clusters, and its count of misfits."""
-        block, columns = labelled
-        return self._extents(block.points, columns["cluster"]), int(self.misfits(columns).sum())
+        stats = measure_block(
+            labelled, len(self.points), lambda block, *labels: self._extents(block.points, *labels)
+        )
+        return stats, int(self.misfits(labelled.columns).sum())
 
-    def _extents(self, features: Floats, clusters: Ints) -> ClusterStats:
-        """Return each cluster's count of rows and its bounding box."""
+    def _extents(self, features: Floats, clusters: Ints, count: int) -> ClusterStats:
+        """Return the rows and the bounding box of each of `count` clusters."""
         nothing = np.empty((len(features), 0))
-        members = Members(nothing, nothing, self.space.metric.to_bound(features))
-        return describe(members, clusters, len(self.points))
+        return describe(
+            Members(nothing, nothing, self.space.metric.to_bound(features)), clusters, count
+        )
 
     def stored(self) -> Stored:
         columns = share_table(self.shares) | {"center": self.centers}
