@@ -18,9 +18,8 @@ class TaskCount:
     done: int = 0
 
 
-task_count: ContextVar[TaskCount | None] = ContextVar(
-    "task_count", default=None
-)  # if a bar shows it
+# It is set only if a bar shows it.
+task_count: ContextVar[TaskCount | None] = ContextVar("task_count", default=None)
 
 
 class Timer:

@@ -60,9 +60,8 @@ def read_centres(spark: Session, location: str, layout: Layout) -> Floats:
         lines = table.head(range(len(names)), _MAX_CENTRES + 1)
         if "cluster" in names and "cluster" not in layout.names:
             text = lines["cluster"].combine_chunks().cast(pa.string())
-            numbers = as_floats(
-                NumberFormat("cluster").parse(text).numbers
-            )  # words keep their order
+            # Words keep their order.
+            numbers = as_floats(NumberFormat("cluster").parse(text).numbers)
             lines = lines.take(np.argsort(numbers, kind="stable"))
         at_hand = MemoryTable(
             schema=lines.schema, number_formats=table.number_formats, load=lines.to_batches

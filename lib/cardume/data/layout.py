@@ -143,9 +143,8 @@ class Layout:
             raise InputError(f"the model groups by {fitted}, and the input by {given}")
         layout = replace(self, dimensions=dimensions, keys=keys, key_kinds=key_kinds)
         is_in_order = self.metric.is_geographic and are_latitude_and_longitude(self.names)
-        if is_in_order or len(trained_on) != len(
-            self.names
-        ):  # or one of the two is an array column
+        # With unequal counts of names, one of the two is an array column.
+        if is_in_order or len(trained_on) != len(self.names):
             return layout
         order = fitted_order(trained_on, self.names)
         names = tuple(self.names[at] for at in order)

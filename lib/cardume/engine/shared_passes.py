@@ -20,9 +20,8 @@ class _Waiting(Passes[Any]):
     """Stands in for the real passes in a fit's thread: it posts a request, and waits for the answer."""
 
     def __init__(self) -> None:
-        self.requests: SimpleQueue[_Request | None] = (
-            SimpleQueue()
-        )  # None says that a fit has ended
+        # None says that a fit has ended.
+        self.requests: SimpleQueue[_Request | None] = SimpleQueue()
 
     def aggregate(self, function: Callable[[Any], U], combine: Callable[[U, U], U]) -> U:
         self.requests.put(request := _Request(function, combine, Future()))

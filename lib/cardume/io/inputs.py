@@ -40,9 +40,8 @@ from cardume.numeric.parallel import cores
 
 TABLE_PREFIX = "table:"
 _HADOOP_CODECS = (".deflate", ".lz4", ".snappy")  # in framings of its own
-_OF_SPARKS_SCAN = re.compile(
-    r"\binput_file_|\b_metadata\b|[(,.]\s*\*\s*[,)]", re.IGNORECASE
-)  # in a condition
+# As it stands in a condition.
+_OF_SPARKS_SCAN = re.compile(r"\binput_file_|\b_metadata\b|[(,.]\s*\*\s*[,)]", re.IGNORECASE)
 _COLLATED = b'"__COLLATIONS"'  # in the schema that Spark stores
 _HEAD_BYTES = 2**16
 _BYTES_PER_CELL = 6  # of text, at the least that is usual

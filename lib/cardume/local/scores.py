@@ -197,10 +197,8 @@ def _node_labels(labels: Any) -> pa.Table:
         columns = {"node": list(labels), "cluster": list(labels.values())}
     elif (table := as_table(labels)) is not None:
         return read_node_labels(as_input(table.to_arrow()), "cluster")
-    elif hasattr(labels, "iloc") and list(labels.index) != list(
-        range(len(labels))
-    ):  # pandas, by node
-        columns["node"] = labels.index.to_series()
+    elif hasattr(labels, "iloc") and list(labels.index) != list(range(len(labels))):
+        columns["node"] = labels.index.to_series()  # a pandas series by node
     return pa.table(
         {name: as_column(each, "labels") for name, each in columns.items() if each is not None}
     )

@@ -38,9 +38,8 @@ def make_map(
         return _base64(((points / 2 - origin / 2) / (scale / 2)).clip(-1e38, 1e38).astype("<f4"))
 
     shades = legend.shades(sample.labels)
-    order = np.argsort(
-        -shades.astype(np.int8), kind="stable"
-    )  # noise is drawn first, and the largest last
+    # Noise is drawn first, and the largest last.
+    order = np.argsort(-shades.astype(np.int8), kind="stable")
     data = {
         "frame": frame.tolist(),
         "origin": origin.tolist(),

@@ -58,9 +58,8 @@ class SpectralClustering(Translating, cluster.SpectralClustering):
                 "seed": seed_of(self.random_state),
                 "threads": threads_of(self.n_jobs),
             }
-            if (
-                self.affinity == "nearest_neighbors"
-            ):  # of which scikit-learn's first is the row itself
+            # The first of scikit-learn's neighbours is the row itself.
+            if self.affinity == "nearest_neighbors":
                 neighbours = self.n_neighbors - 1
                 self.labels_ = local.spectral(
                     X, neighbors=neighbours, unweighted=True, **options

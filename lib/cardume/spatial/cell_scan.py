@@ -32,13 +32,8 @@ NO_PAIRS = -1.0  # as a radius's limit
 _JOB_PACKS = 16  # whose codes and points stay in the cache while the asking rows pass by
 _JOB_ROWS = 4096
 _PAIRS_AT_ONCE = 2**23  # that a thread compares before it hands over the close ones
-_PHASES = (
-    0,
-    1,
-    4,
-    16,
-    40,
-)  # ranges of probes start here; near cells come first, to tighten the bounds
+# Ranges of probes start here; near cells come first, to tighten the bounds.
+_PHASES = (0, 1, 4, 16, 40)
 _ROUNDING_MARGIN = 1e-9  # relative; far more than the order of its terms can change a sum
 _TRUSTED = 16  # times its error, from which an estimate is typically off by 0.3% or less
 _ROUNDED_UP = 1 + 1e-6  # more than float32 can take from a reach

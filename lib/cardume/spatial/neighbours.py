@@ -169,10 +169,8 @@ class NearestIndex:
         self.radius = radius
 
     def __reduce__(self) -> tuple[type, tuple[Floats, Radius]]:
-        return NearestIndex, (
-            self._offered,
-            self.radius,
-        )  # the tree is quicker to build than to send
+        # The tree is quicker to build than to send.
+        return NearestIndex, (self._offered, self.radius)
 
     @cached_property
     def _tree(self) -> tuple[Tree, Offer]:

@@ -61,6 +61,5 @@ class Splits:
     schema: pa.Schema  # with the metadata that the result's files are to keep
     splits: Sequence[Split]
     files: Sequence[str]  # the URIs of all that the splits read
-    unlisted: frozenset[str] = (
-        frozenset()
-    )  # columns that the files do not store, and globs pass over
+    # These are columns that the files do not store, and globs pass over.
+    unlisted: frozenset[str] = frozenset()

@@ -43,9 +43,7 @@ class Level(NamedTuple):
     volumes: Floats  # of each node, with the edges within it
     resolution: float
     slots: int
-    is_grouped: bool = (
-        False  # if not, a node's volume is the weight of the edges that its shard has
-    )
+    is_grouped: bool = False  # if not, a node's volume is the weight of its edges in its shard
 
     @classmethod
     def of(cls, graph: Graph, resolution: float, slots: int) -> "Level":

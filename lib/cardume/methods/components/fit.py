@@ -1,4 +1,4 @@
-"""Exact connected components of an edge list, in a fixed few rounds.
+"""Exact connected components of an edge list, in rounds that grow with the logarithm of its lines.
 
 The nodes are numbered where they lie (`numbering.py`). Each task contracts its own edges into a forest,
 and a tree of tasks merges the forests by union-find (`forests.py`). The last of them numbers the

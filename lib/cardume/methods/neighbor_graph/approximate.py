@@ -74,9 +74,8 @@ def _found(everyone: Places, query: Query, shard: Shard) -> tuple[Found, Floats]
     is_other = np.zeros(len(everyone.points), np.bool_)
     is_other[near] = True
     is_other[own] = False
-    listed = np.concatenate(
-        [own, np.flatnonzero(is_other)], dtype=np.int64
-    )  # `Found` has its own places first
+    # `Found` has its own places first.
+    listed = np.concatenate([own, np.flatnonzero(is_other)], dtype=np.int64)
     position = np.empty(len(is_other), np.int32)
     position[listed] = np.arange(len(listed))
     known, near = everyone.take(listed, 2**31), position[near.ravel()]

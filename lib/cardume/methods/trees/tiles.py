@@ -79,18 +79,15 @@ class TreePlan(NamedTuple):
         if len(points) < _ROUGH_FROM * count:
             return None
         radii = np.full(len(points), np.inf)
-        for first in (
-            0,
-            count // 2,
-        ):  # where Z-order jumps within one run, it seldom does in the other
+        # Where Z-order jumps within one run, it seldom does in the other.
+        for first in (0, count // 2):
             _bound_by_runs(points[first:], count, radii[first:])
         radii[-count:] = np.minimum(radii[-count:], np.ptp(points[-count:], axis=0).sum())
         unsure = np.flatnonzero(radii >= self.partition.clearance(tile, points))
         if len(unsure) > _UNSURE * len(points):
             return None
-        if (
-            len(unsure) >= count
-        ):  # they lie along the border, and hold most of each other's neighbours
+        # These lie along the border, and hold most of each other's neighbours.
+        if len(unsure) >= count:
             near_border = points[unsure]
             search = Search(near_border, near_border, self.radius, count)
             scores = search.least_scores(np.ones(len(unsure), np.int64), count, 1).ravel()
