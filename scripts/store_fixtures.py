@@ -5,9 +5,11 @@ import shutil
 from pathlib import Path
 
 import cardume
+from cardume import local
 from cardume.cli import main
 from cardume.io.write.publish import FORMAT_VERSION
 from pyspark.sql import SparkSession
+from scipy import sparse
 
 ROOT = Path(__file__).resolve().parents[1]
 IRIS, KARATE = (f"../../../sample_data/{name}" for name in ("iris_fisher.csv", "karate_edges.csv"))
@@ -69,5 +71,6 @@ if __name__ == "__main__":
             f"stages/{type(model).__name__}.csv", index=False
         )
     cardume.SpectralClustering(k=3, **features).save("stages/SpectralClustering")
+    local.kmeans(sparse.diags_array([1.0, 2, 3, 9], shape=(4, 100_000)), 2).save("sparse-model")
     for checksum in folder.rglob("*.crc"):
         checksum.unlink()

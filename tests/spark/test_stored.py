@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from cardume import local
 from cardume.cli import main
+from scipy import sparse
 from support import ROOT, SAMPLES
 
 STORED = ROOT / "tests" / "stored"
@@ -47,6 +48,12 @@ def test_a_model_labels_its_rows_as_it_did(cardume, without_spark, folder):
 def test_local_loads_a_model(folder):
     rows = stored_rows(folder)
     assert local.load(folder).predict(rows).tolist() == rows.cluster.tolist()
+
+
+@each("*/sparse-model/model.json")
+def test_a_sparse_model_labels_its_rows_as_it_did(folder):
+    rows = sparse.diags_array([1.0, 2, 3, 9], shape=(4, 100_000))
+    assert local.load(folder).predict(rows).tolist() == [0, 0, 0, 1]
 
 
 @each("*/*/tree")
