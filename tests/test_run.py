@@ -43,7 +43,9 @@ def test_the_numpy_functions_agree_with_the_declared_options(name):
     declared |= {"on_invalid": "error", "min_rows": 0, "threads": None}
     if method.takes_points:
         declared |= {"X": None, "features": None}
-        declared |= {"aggregate": None, "outlines": False} if method.added else {}
+        declared |= (
+            {"aggregate": None, "outlines": False, "representatives": None} if method.added else {}
+        )
     declared |= {"previous": None} if method.has_model else {}
     declared |= {"edges": None} if method.takes_edges else {}
     empty = inspect.Parameter.empty
