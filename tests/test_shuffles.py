@@ -120,7 +120,7 @@ def test_the_order_of_the_rows_decides_no_key(monkeypatch):
 
     def dealt(points):
         with open_weighted_points(array_rows(points), lambda block: block.points, 16) as all_points:
-            return as_sets(part.points for part in all_points.passes.collect())
+            return as_sets(all_points.passes.aggregate(lambda part: [part.points], list.__add__))
 
     def seated(points):
         met, label = [], tiled.CoreIndex.label
