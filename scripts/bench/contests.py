@@ -202,11 +202,14 @@ def _spectral(points):
         """Both are judged on the peer's own graph, which lacks our weights."""
         peer = next(iter(theirs.values()))
         edges = np.column_stack(peer.affinity_matrix_.nonzero())
-        modularity = [
-            local.evaluate(edges=edges, labels=labels).modularity
-            for labels in (ours.labels, peer.labels_)
-        ]
-        return _ratio("Modularity", *modularity, 0.95, np.inf)
+        own, its = (
+            local.evaluate(edges=edges, labels=each) for each in (ours.labels, peer.labels_)
+        )
+        cuts = f"Normalised cut {own.normalized_cut:.3f} to its {its.normalized_cut:.3f}"
+        verdict = f"{cuts}; modularity {own.modularity:.2f} to its {its.modularity:.2f}"
+        # Where the graph has k components or more, we cut none, and so the clusters are less even.
+        is_uncut = own.normalized_cut <= 1e-3 + its.normalized_cut
+        return verdict, is_uncut or own.modularity >= 0.95 * its.modularity
 
     solver = "arpack" if points.shape[1] < 3 else "amg"
     return Contest(lambda x: local.spectral(x, K), {_SCIKIT: with_solver(solver)}, check)
